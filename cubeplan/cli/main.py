@@ -1,0 +1,21 @@
+"""The `cubeplan` command. Commands import what they need when they run, so that `--help` stays quick."""
+
+import sys
+
+import typer
+
+from cubeplan.errors import CubeplanError
+
+app = typer.Typer(
+    help="Cube manipulation for the TriFinger robot: iCEM on a learned ensemble.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except (CubeplanError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,1 @@
+"""The runtime controller: state estimate, stages, iCEM and the real-time loop."""

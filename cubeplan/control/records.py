@@ -1,0 +1,25 @@
+"""What the controller thought at each control step, as kept in a job's `user/` folder.
+
+The file is JSON Lines: a header object with `format_version`, then one `Record` a line. A killed job may end in half
+a line.
+"""
+
+from dataclasses import dataclass
+
+RECORDS_FILE = "cubeplan.jsonl"
+RECORDS_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    step: int  # The robot step that was observed.
+    stage: str
+    position_m: list[float]  # The cube as estimated.
+    xyzw: list[float]
+    joint_offsets_rad: list[float]  # The action: nine position targets, less the measured angles.
+    plan: list[list[float]]  # The residuals that iCEM chose, one row a step of the horizon. Empty without a plan.
+    expected_costs: list[float]  # The challenge's cost of each pose that the plan predicts.
+    uncertainty_m: float  # The ensemble's spread for this step's action.
+    plan_ms: float
+    samples: int
+    warning: str = ""

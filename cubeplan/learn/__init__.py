@@ -1,0 +1,1 @@
+"""Datasets, collection and training."""

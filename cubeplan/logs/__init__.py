@@ -1,0 +1,1 @@
+"""Job folders: read, write, score and report."""

@@ -1,0 +1,1 @@
+"""The PyTorch source of the rollout step, and its export."""

@@ -1,0 +1,1 @@
+"""The TriFingerPro: kinematics, limits and the front-end protocol."""
