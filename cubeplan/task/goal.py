@@ -53,7 +53,9 @@ class Goal:
 def goal_from_arguments(arguments: list[str]) -> Goal | None:
     """The goal in `run`'s arguments: `DIFFICULTY POSE` in 2020, one JSON value since. None if there is no task."""
     if len(arguments) > 2:
-        raise CubeplanError(f"expected a JSON goal, or a difficulty and a JSON pose, but got {len(arguments)} arguments")
+        raise CubeplanError(
+            f"expected a JSON goal, or a difficulty and a JSON pose, but got {len(arguments)} arguments"
+        )
     if len(arguments) == 2:
         return goal_from_portal({"difficulty": _decode(arguments[0]), "goal": _decode(arguments[1])})
     return goal_from_text(arguments[0]) if arguments and arguments[0].strip() else None

@@ -1,0 +1,43 @@
+"""All that the controller knows of a robot, real or simulated. Joint arrays are `[9]`, finger after finger."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from cubeplan.spatial import Array
+
+
+@dataclass(frozen=True)
+class CameraPose:
+    """The tracker's newest unfiltered pose. It may be stale, wrong or NaN."""
+
+    captured_s: float
+    position_m: Array
+    xyzw: Array
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Observation:
+    step: int
+    time_s: float  # On the camera's clock.
+    angles_rad: Array
+    velocities_rad_s: Array
+    camera: CameraPose
+
+
+@dataclass(frozen=True)
+class Command:
+    """Joint position control with a feed-forward torque. The driver repeats it until the next one arrives."""
+
+    torque_nm: Array
+    position_rad: Array
+    kp: Array
+    kd: Array
+
+
+class Robot(Protocol):
+    def send(self, command: Command) -> None:
+        """Queue a command. The first one starts the episode."""
+
+    def observe(self, earliest_step: int) -> Observation | None:
+        """Wait for that step, then give the newest observation, or None once the episode is over."""
