@@ -1,0 +1,137 @@
+"""Job folders, as the portal and `cubeplan simulate` leave them."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cubeplan.errors import CubeplanError
+from cubeplan.logs.camera_log import CameraLog, read_camera_log, write_camera_log
+from cubeplan.logs.files import blaming, new_file, open_log
+from cubeplan.logs.robot_binary import read_robot_binary, write_robot_binary
+from cubeplan.logs.robot_log import RobotLog
+from cubeplan.task.goal import Goal, goal_from_portal
+
+ROBOT_FILE, CAMERA_FILE, USER_FOLDER = "robot_data.dat", "camera_data.dat", "user"
+MAX_JSON_BYTES = 2**20
+
+_GOAL_FILE, _INFO_FILE, _REPORT_FILE, _FAILURE_FILE = "goal.json", "info.json", "report.json", "error_report.txt"
+_ROBOT_FILES = (ROBOT_FILE,)
+_JOB_FILES = (*_ROBOT_FILES, CAMERA_FILE, _INFO_FILE, _REPORT_FILE, _FAILURE_FILE)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a job's files say. None stands for what a missing file would have told."""
+
+    robot: RobotLog
+    camera: CameraLog
+    goal: Goal | None
+    backend_error: bool | None = None
+    user_returncode: int | None = None
+    robot_name: str | None = None
+    git_revision: str | None = None
+    scored_on_raw_pose: bool = False  # So it was in 2020; since then the filtered pose counts.
+
+
+def find_jobs(paths: Iterable[Path]) -> list[Path]:
+    """`paths` without repeats, with each folder of jobs replaced by its jobs, in order of their numbers."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        inside = [] if _is_job(path) else [child for child in path.glob("*") if _is_job(child)]
+        for job_path in sorted(inside, key=lambda child: (len(child.name), child.name)) or [path]:
+            found.setdefault(job_path.resolve(), job_path)
+    return list(found.values())
+
+
+def read_jobs(paths: Iterable[Path], on_error: Callable[[CubeplanError], None]) -> Iterator[tuple[Path, Job]]:
+    """Read the jobs under `paths` one at a time. A bad one goes to `on_error` and does not stop the others."""
+    for path in find_jobs(paths):
+        try:
+            yield path, read_job(path)
+        except CubeplanError as error:
+            on_error(error)
+
+
+def read_job(folder: Path) -> Job:
+    """Read everything but the images. Only the robot's log has to be there."""
+    robot_path = _find_robot_log(folder)
+    portal_goal = _read_json(folder / _GOAL_FILE)
+    with blaming(folder / _GOAL_FILE):
+        goal = goal_from_portal(portal_goal)
+    report = _read_fields(folder / _REPORT_FILE, backend_error=bool, user_returncode=int)
+    info = _read_fields(folder / _INFO_FILE, robot_name=str, git_revision=str)
+    with open_log(robot_path) as stream:
+        robot, is_2020 = read_robot_binary(stream)
+    camera = read_camera_log(folder / CAMERA_FILE) if (folder / CAMERA_FILE).exists() else CameraLog.empty()
+    return Job(robot, camera, goal, **report, **info, scored_on_raw_pose=is_2020)
+
+
+def require_no_job(folder: Path) -> None:
+    """Refuse a folder that `write_job` would refuse, so that a caller can fail before it simulates."""
+    if folder.exists() and not folder.is_dir():
+        raise CubeplanError(f"{folder} is a file, not a folder for a job")
+    for name in (*_JOB_FILES, _GOAL_FILE):
+        if (folder / name).exists():
+            raise CubeplanError(f"{folder} already holds a job's {name}; choose another folder")
+
+
+def write_job(folder: Path, job: Job) -> None:
+    """Write a job in the portal's newest format, with placeholder images. `user/` may be there already."""
+    require_no_job(folder)
+    with new_file(folder / ROBOT_FILE) as draft:
+        write_robot_binary(draft, job.robot)
+    with new_file(folder / CAMERA_FILE) as draft:
+        write_camera_log(draft, job.camera)
+    documents: dict[str, dict[str, Any]] = {
+        _GOAL_FILE: {"goal": job.goal.to_portal() if job.goal else None},
+        _INFO_FILE: {"git_revision": job.git_revision, "robot_name": job.robot_name, "timestamp": time.asctime()},
+        _REPORT_FILE: {"backend_error": job.backend_error, "user_returncode": job.user_returncode},  # Last, as there.
+    }
+    for name, document in documents.items():
+        with new_file(folder / name) as draft:
+            draft.write_text(json.dumps(document, indent=4) + "\n", encoding="utf-8")
+
+
+def _is_job(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _JOB_FILES)
+
+
+def _find_robot_log(folder: Path) -> Path:
+    for name in _ROBOT_FILES:
+        if (folder / name).exists():
+            return folder / name
+    if (folder / _FAILURE_FILE).exists():
+        raise CubeplanError(f"{folder}: the job failed before the robot started; see its {_FAILURE_FILE}")
+    if _is_job(folder):
+        raise CubeplanError(f"{folder}: no {ROBOT_FILE}; the job sent no action, or the download is incomplete")
+    if folder.is_dir():
+        raise CubeplanError(f"{folder}: not a job folder, as it has no {ROBOT_FILE}")
+    raise CubeplanError(f"{folder}: no such folder")
+
+
+def _read_json(path: Path) -> Any:
+    if not path.exists():
+        return None
+    with open_log(path) as stream:
+        content = stream.read(MAX_JSON_BYTES + 1)
+        if len(content) > MAX_JSON_BYTES:
+            raise CubeplanError(f"over the limit of {MAX_JSON_BYTES:,} bytes")
+        try:
+            return json.loads(content)
+        except (ValueError, RecursionError) as error:
+            raise CubeplanError(f"not valid JSON ({error}); download it again, or remove it to do without") from None
+
+
+def _read_fields(path: Path, **types: type) -> dict[str, Any]:
+    """Those of the named fields that a JSON object has."""
+    document = _read_json(path)
+    if not isinstance(document, dict | None):
+        raise CubeplanError(f"{path}: expected a JSON object")
+    fields = {name: value for name, value in (document or {}).items() if name in types and value is not None}
+    for name, value in fields.items():
+        if type(value) is not types[name]:
+            raise CubeplanError(f"{path}: {name} must be of type {types[name].__name__}, not {value!r:.40}")
+    return fields
