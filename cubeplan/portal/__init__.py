@@ -1,0 +1,1 @@
+"""The submission portal: checking a repository, submitting jobs and downloading their logs."""

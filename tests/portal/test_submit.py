@@ -1,0 +1,78 @@
+from pathlib import Path
+
+import pytest
+
+
+def test_a_job_is_submitted_awaited_and_downloaded(portal, ssh, cubeplan, job_files):
+    submitted_s = portal.clock.now_s
+    portal.add_job(41, job_files, starts_in_s=100, ends_in_s=250)
+    assert cubeplan("portal", "submit").ok
+    assert (ssh / "calls").read_text() == "-T -o ConnectTimeout=30 team@127.0.0.1 < submit\n"
+    assert portal.requests[0].time_s == submitted_s + 60
+    assert Path("jobs/41/robot_data.dat").read_bytes() == job_files["robot_data.dat"]
+
+
+def test_the_password_is_in_no_argument_output_or_file(portal, cubeplan, job_files, tmp_path):
+    portal.add_job(41, job_files)
+    result = cubeplan("portal", "submit")
+    assert result.ok
+    assert portal.password not in result.text
+    assert not [
+        file for file in tmp_path.rglob("*") if file.is_file() and portal.password.encode() in file.read_bytes()
+    ]
+
+
+def test_the_next_job_waits_70_s_after_the_last_has_ended(portal, cubeplan, job_files):
+    portal.add_job(41, job_files, ends_in_s=200)
+    assert cubeplan("portal", "submit").ok
+    ended_s = portal.clock.now_s
+    assert "job 42: submitted" in cubeplan("portal", "submit", "--no-wait").text
+    assert portal.clock.now_s == ended_s + 70
+
+
+@pytest.mark.parametrize(
+    ("report", "reason"),
+    [
+        (b'{"backend_error": true, "user_returncode": 1}', "`run` ended with status 1"),
+        (b'{"backend_error": true}', "back end failed"),
+        (b"<html>", "not a report"),
+    ],
+)
+def test_a_failed_job_ends_a_series(portal, ssh, cubeplan, job_files, report, reason):
+    portal.add_job(41, job_files)
+    portal.add_job(42, job_files | {"report.json": report})
+    result = cubeplan("portal", "submit", "--count", 5)
+    assert not result.ok
+    assert reason in result.text
+    assert len((ssh / "calls").read_text().splitlines()) == 2
+    assert Path("jobs/42/robot_data.dat").exists()
+
+
+def test_a_refusal_is_shown(portal, ssh, cubeplan):
+    (ssh / "reply").write_text("You already have a job in the queue.\n")
+    result = cubeplan("portal", "submit")
+    assert not result.ok
+    assert "already have a job" in result.text
+    assert not portal.requests
+
+
+def test_a_job_id_counts_even_if_ssh_then_fails(portal, ssh, cubeplan):
+    (ssh / "reply").write_text("1 job(s) submitted to cluster 9.\nConnection closed.\n")
+    assert "job 9: submitted" in cubeplan("portal", "submit", "--no-wait").text
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--host=-v"], ["--host=https://team:secret@127.0.0.1"], ["--user=../team"], ["--no-wait", "--count=2"]],
+)
+def test_bad_settings_submit_nothing(portal, ssh, cubeplan, arguments):
+    result = cubeplan("portal", "submit", *arguments)
+    assert not result.ok
+    assert "secret" not in result.text
+    assert not (ssh / "calls").exists()
+
+
+def test_there_is_no_default_host(portal, ssh, cubeplan, monkeypatch):
+    monkeypatch.delenv("CUBEPLAN_PORTAL_HOST")
+    assert not cubeplan("portal", "submit").ok
+    assert not (ssh / "calls").exists()
