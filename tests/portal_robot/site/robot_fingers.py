@@ -1,0 +1,56 @@
+"""A stand-in for the robot's `robot_fingers` of 2021 and later, which asks `backend.py` on the host.
+
+The container has no network, so the way out is a Unix socket in a folder that the portal binds.
+"""
+
+import json
+import socket
+from types import SimpleNamespace
+
+import numpy as np
+from robot_interfaces import Status
+
+SOCKET = "/etc/trifingerpro/backend.socket"
+
+
+def _call(method, *arguments):
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(SOCKET)
+        connection.sendall(json.dumps([method, *arguments]).encode() + b"\n")
+        with connection.makefile() as replies:
+            reply = json.loads(replies.readline())
+    if "error" in reply:
+        raise {"ValueError": ValueError, "RuntimeError": RuntimeError}[reply["error"]](reply["message"])
+    return reply["result"]
+
+
+def _arrays(fields):
+    return SimpleNamespace(**{name: np.array(values) for name, values in fields.items()})
+
+
+class TriFingerPlatformWithObjectFrontend:
+    def append_desired_action(self, action):
+        joint_rows = [action.torque, action.position, action.position_kp, action.position_kd]
+        return _call("append", np.array(joint_rows).tolist())
+
+    def get_current_timeindex(self):
+        return _call("newest_step")
+
+    def wait_until_timeindex(self, t, /):
+        _call("at", t)
+
+    def get_timestamp_ms(self, t, /):
+        return _call("at", t)["unix_s"] * 1000
+
+    def get_robot_observation(self, t, /):
+        return _arrays(_call("at", t)["joints"])
+
+    def get_robot_status(self, t, /):
+        return Status(**_call("at", t)["status"])
+
+    def get_camera_observation(self, t, /):
+        frame = _call("at", t)["frame"]
+        pose = _arrays(frame["pose"])
+        pose.confidence = frame["confidence"]
+        cameras = [SimpleNamespace(image=None, timestamp=frame["captured_unix_s"])] * 3
+        return SimpleNamespace(cameras=cameras, object_pose=pose, filtered_object_pose=pose)
