@@ -11,7 +11,7 @@ from tests.conftest import REPOSITORY
 
 # Of the official image's contents, what the portal's build step and `run` rely on.
 BASE_PACKAGES = (
-    "ca-certificates,python3,python3-numpy,python3-pip,cmake,make,"
+    "ca-certificates,python3,python3-numpy,python3-pip,cmake,gcc,make,"
     "colcon,python3-colcon-bash,python3-colcon-cmake,python3-colcon-recursive-crawl,python3-colcon-ros"
 )
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
