@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cubeplan.cli import portal
+from cubeplan.cli import logs, portal
 from cubeplan.errors import CubeplanError
 
 app = typer.Typer(
@@ -13,6 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(logs.app, name="logs")
 app.add_typer(portal.app, name="portal")
 
 

@@ -20,6 +20,7 @@ POSITION, XYZW, CONFIDENCE = slice(0, 3), slice(3, 7), 7  # The columns of a pos
 _VERSION = 1
 _FRAME_START = struct.Struct("<diii")  # The publication time, then the first image's rows, columns and OpenCV type.
 _NO_POSE = np.full(8, np.nan)
+_FARTHEST = 1e3  # A greater coordinate is as useless as NaN, and could overflow.
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,17 @@ class Frame:
     captured_s: Array  # [3], cameras 60, 180 and 300
     images: Array  # [3, rows, columns], Bayer mosaics
     poses: Array  # [2, 8], raw and filtered
+
+
+def has_position(poses: Array) -> Array:
+    """Which of these poses `[..., 8]` have a position that can be used."""
+    return np.abs(poses[..., POSITION]).max(axis=-1) < _FARTHEST
+
+
+def has_orientation(poses: Array) -> Array:
+    """Which of these poses `[..., 8]` have a rotation. Until its first detection, the tracker publishes NaN."""
+    largest = np.abs(poses[..., XYZW]).max(axis=-1)
+    return (largest > 0) & (largest < _FARTHEST)
 
 
 def read_camera_log(path: Path) -> CameraLog:

@@ -12,13 +12,15 @@ from cubeplan.logs.camera_log import CameraLog, read_camera_log, write_camera_lo
 from cubeplan.logs.files import blaming, new_file, open_log
 from cubeplan.logs.robot_binary import read_robot_binary, write_robot_binary
 from cubeplan.logs.robot_log import RobotLog
+from cubeplan.logs.robot_text import FIRST_COLUMN, read_robot_text
+from cubeplan.spatial import Array
 from cubeplan.task.goal import Goal, goal_from_portal
 
 ROBOT_FILE, CAMERA_FILE, USER_FOLDER = "robot_data.dat", "camera_data.dat", "user"
 MAX_JSON_BYTES = 2**20
 
 _GOAL_FILE, _INFO_FILE, _REPORT_FILE, _FAILURE_FILE = "goal.json", "info.json", "report.json", "error_report.txt"
-_ROBOT_FILES = (ROBOT_FILE,)
+_ROBOT_FILES = (ROBOT_FILE, "robot_data.csv", "robot_data.csv.gz")
 _JOB_FILES = (*_ROBOT_FILES, CAMERA_FILE, _INFO_FILE, _REPORT_FILE, _FAILURE_FILE)
 
 
@@ -34,6 +36,11 @@ class Job:
     robot_name: str | None = None
     git_revision: str | None = None
     scored_on_raw_pose: bool = False  # So it was in 2020; since then the filtered pose counts.
+
+    @property
+    def scored_pose(self) -> Array:
+        """The camera's poses that the platform's scorer uses for this job."""
+        return self.camera.raw_pose if self.scored_on_raw_pose else self.camera.filtered_pose
 
 
 def find_jobs(paths: Iterable[Path]) -> list[Path]:
@@ -56,15 +63,18 @@ def read_jobs(paths: Iterable[Path], on_error: Callable[[CubeplanError], None]) 
 
 
 def read_job(folder: Path) -> Job:
-    """Read everything but the images. Only the robot's log has to be there."""
+    """Read everything but the images. Only the robot's log has to be there, and it may be given instead of a folder."""
+    if folder.is_file():
+        return Job(_read_robot_log(folder)[0], CameraLog.empty(), goal=None)
     robot_path = _find_robot_log(folder)
     portal_goal = _read_json(folder / _GOAL_FILE)
     with blaming(folder / _GOAL_FILE):
         goal = goal_from_portal(portal_goal)
     report = _read_fields(folder / _REPORT_FILE, backend_error=bool, user_returncode=int)
     info = _read_fields(folder / _INFO_FILE, robot_name=str, git_revision=str)
-    with open_log(robot_path) as stream:
-        robot, is_2020 = read_robot_binary(stream)
+    robot, is_2020 = _read_robot_log(robot_path)
+    if is_2020 is None:  # The text form has not changed, but only 2020's portal put the difficulty at the top.
+        is_2020 = isinstance(portal_goal, dict) and "difficulty" in portal_goal
     camera = read_camera_log(folder / CAMERA_FILE) if (folder / CAMERA_FILE).exists() else CameraLog.empty()
     return Job(robot, camera, goal, **report, **info, scored_on_raw_pose=is_2020)
 
@@ -109,7 +119,15 @@ def _find_robot_log(folder: Path) -> Path:
         raise CubeplanError(f"{folder}: no {ROBOT_FILE}; the job sent no action, or the download is incomplete")
     if folder.is_dir():
         raise CubeplanError(f"{folder}: not a job folder, as it has no {ROBOT_FILE}")
-    raise CubeplanError(f"{folder}: no such folder")
+    raise CubeplanError(f"{folder}: no such file or folder")
+
+
+def _read_robot_log(path: Path) -> tuple[RobotLog, bool | None]:
+    """The log, and whether it is from 2020, if its form tells."""
+    with open_log(path) as stream:
+        is_text = FIRST_COLUMN.encode() in stream.read(100) or not {".csv", ".txt"}.isdisjoint(path.suffixes)
+        stream.seek(0)
+        return (read_robot_text(stream), None) if is_text else read_robot_binary(stream)
 
 
 def _read_json(path: Path) -> Any:

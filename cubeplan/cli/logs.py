@@ -1,0 +1,125 @@
+"""`cubeplan logs`: what happened in a job."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import starmap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cubeplan.errors import CubeplanError
+
+if TYPE_CHECKING:
+    from cubeplan.logs.summary import Summary
+
+app = typer.Typer(help="Summarise, export, replay and report job logs.", no_args_is_help=True)
+
+JobPath = Annotated[Path, typer.Argument(metavar="JOB", help="A job folder, or a robot log on its own.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
+
+
+@app.command()
+def summary(
+    jobs: Annotated[list[Path], typer.Argument(metavar="JOB...", help="Job folders, folders of jobs, or robot logs.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print a list with an object a job.")] = False,
+) -> None:
+    """Print each job's score and health. A bad job is reported, the others are shown, and the exit status is 1."""
+    from cubeplan.logs.job import read_jobs
+    from cubeplan.logs.summary import summarise
+
+    errors: list[CubeplanError] = []
+    summaries = list(starmap(summarise, read_jobs(jobs, errors.append)))  # Holds no job while the next is read.
+    if as_json:
+        typer.echo(json.dumps([asdict(summary) for summary in summaries], indent=2))
+    elif summaries:
+        _print_table(summaries)
+    for error in errors:
+        typer.echo(f"error: {error}", err=True)
+    raise typer.Exit(1 if errors else 0)
+
+
+@app.command()
+def export(
+    job: JobPath,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .csv or .npz file.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a job's steps and camera frames as CSV or NPZ."""
+    from cubeplan.logs.export import export_job
+    from cubeplan.logs.job import read_job
+
+    for path in export_job(read_job(job), output, overwrite):
+        typer.echo(f"Wrote {path}")
+
+
+@app.command()
+def replay(
+    job: JobPath,
+    output: Annotated[Path, typer.Option("--output", "-o", help="An .mp4 or .gif file.")] = Path("replay.mp4"),
+    speed: Annotated[int, typer.Option(min=1, max=100, help="Play this many times faster.")] = 1,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a video of the cameras' images, the fingers, the cube and its goal."""
+    from cubeplan.logs.job import read_job
+    from cubeplan.logs.records import read_records
+    from cubeplan.logs.replay import write_replay
+
+    write_replay(job, read_job(job), read_records(job), output, speed, overwrite)
+    typer.echo(f"Wrote {output}")
+
+
+@app.command()
+def report(
+    job: JobPath,
+    output: Annotated[Path, typer.Option("--output", "-o", help="An .html file.")] = Path("report.html"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Write one self-contained HTML page of charts."""
+    from cubeplan.logs.job import read_job
+    from cubeplan.logs.records import read_records
+    from cubeplan.logs.report import write_report
+
+    write_report(job, read_job(job), read_records(job), output, overwrite)
+    typer.echo(f"Wrote {output}")
+
+
+def _print_table(summaries: Sequence["Summary"]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    numbers = ("Level", "Steps", "Frames", "Score", "Final\nmm", "Final\ndeg")
+    table = Table(
+        Column("Job", overflow="fold"),
+        *(Column(name, justify="right", no_wrap=True) for name in numbers),
+        Column("Outcome", no_wrap=True),
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for summary in summaries:
+        table.add_row(
+            summary.job,
+            str(summary.difficulty or "-"),
+            f"{summary.steps:,}",
+            f"{summary.camera_frames:,}",
+            _number(summary.score),
+            _number(summary.final_distance_m, scale=1000),
+            _number(summary.final_angle_rad, scale=math.degrees(1)),
+            summary.outcome,
+        )
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 10_000  # A pipe gets a line a job.
+    console.print(table)
+    for summary in summaries:
+        for note in summary.notes:
+            console.print(f"{summary.job}: {note}", soft_wrap=True)
+
+
+def _number(value: float | None, scale: float = 1.0) -> str:
+    return "-" if value is None else f"{value * scale:,.1f}"

@@ -1,0 +1,71 @@
+"""A job as one HTML page that needs no other file and no network."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from cubeplan.control.records import Record
+from cubeplan.logs.charts import LEFT_EDGE, RIGHT_EDGE, draw_charts
+from cubeplan.logs.files import new_file
+from cubeplan.logs.job import Job
+from cubeplan.logs.summary import Summary, summarise
+from cubeplan.robot.limits import STEP_S
+
+_MAX_WARNINGS = 20
+
+
+def write_report(folder: Path, job: Job, records: Sequence[Record], path: Path, overwrite: bool = False) -> None:
+    environment = Environment(loader=PackageLoader("cubeplan.logs", "."), autoescape=True, undefined=StrictUndefined)
+    summary = summarise(folder, job)
+    warnings: dict[str, list[int]] = {}
+    for record in records:
+        if record.warning:
+            warnings.setdefault(record.warning, []).append(record.step)
+    with new_file(path, overwrite) as draft:
+        page = environment.get_template("report.html").render(
+            name=folder.resolve().name,
+            summary=summary,
+            headlines=list(_headlines(summary)),
+            details=list(_details(job, summary, records)),
+            warnings=list(warnings.items())[:_MAX_WARNINGS],
+            more_warnings=max(len(warnings) - _MAX_WARNINGS, 0),
+            has_records=bool(records),
+            charts=draw_charts(job, records),
+            axis={"left": LEFT_EDGE, "right": RIGHT_EDGE, "first": int(job.robot.step[0]), "steps": summary.steps},
+        )
+        draft.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _headlines(summary: Summary) -> Iterator[tuple[str, str]]:
+    yield "Score", "none" if summary.score is None else f"{summary.score:,.1f}"
+    yield "Difficulty", str(summary.difficulty or "no goal")
+    yield "Steps", f"{summary.steps:,}"
+    if summary.final_distance_m is not None:
+        yield "Final distance", f"{summary.final_distance_m * 1000:.1f} mm"
+    if summary.final_angle_rad is not None:
+        yield "Final angle", f"{np.degrees(summary.final_angle_rad):.1f}°"
+    yield "Outcome", summary.outcome
+
+
+def _details(job: Job, summary: Summary, records: Sequence[Record]) -> Iterator[tuple[str, str]]:
+    if job.goal and len(job.goal.positions_m) > 1:
+        yield "Goal", f"{len(job.goal.positions_m)} positions in turn"
+    elif job.goal:
+        yield "Goal position", ", ".join(f"{value * 1000:.1f}" for value in job.goal.positions_m[0]) + " mm"
+        if job.goal.orientation_counts:
+            yield "Goal orientation (xyzw)", ", ".join(f"{value:.3f}" for value in job.goal.xyzw)
+    yield "Duration by the clock", f"{summary.duration_s:,.2f} s"
+    yield "Repeated steps", f"{summary.repeated_steps:,}, at most {summary.longest_repeat:,} in a row"
+    yield "Camera frames", f"{summary.camera_frames:,}, of which {summary.zero_confidence_frames:,} at confidence 0"
+    if summary.camera_delay_s is not None:
+        yield "Camera delay", f"median {summary.camera_delay_s * 1000:.0f} ms from capture to publication"
+    if records:
+        plan_ms = [record.plan_ms for record in records]
+        yield "Control steps", f"{len(records):,}, {len(records) / (summary.steps * STEP_S):.1f} a second"
+        yield "Planning time", f"median {np.median(plan_ms):.1f} ms, longest {max(plan_ms):.1f} ms"
+    if summary.robot_name:
+        yield "Robot", summary.robot_name
+    if summary.git_revision:
+        yield "Revision", summary.git_revision

@@ -1,0 +1,49 @@
+"""A job's score, by the platform's rules: each step pays for the newest pose published by then."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cubeplan.logs.camera_log import POSITION, XYZW, has_orientation, has_position
+from cubeplan.logs.job import Job
+from cubeplan.spatial import Array
+from cubeplan.task.score import angle_error_rad, step_costs
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """One row for each step of the robot's log."""
+
+    pose: Array  # [n, 8], the pose that counts
+    borrowed: Array  # [n], true where the step has no usable pose of its own, and the platform would give no score
+    cost: Array  # [n], minus the platform's reward
+    distance_m: Array  # [n], from the goal
+    angle_rad: Array | None  # [n], from the goal, if its orientation counts
+
+    @property
+    def score(self) -> float:
+        return -float(self.cost.sum())
+
+
+def score_job(job: Job) -> Scoring | None:
+    """None without a goal, or if no step has a usable pose.
+
+    A step without one borrows the last before it, or else the first. Leaving it out would flatter the job.
+    """
+    if job.goal is None:
+        return None
+    usable = has_position(job.scored_pose)
+    if job.goal.orientation_counts:
+        usable &= has_orientation(job.scored_pose)
+    frames, usable_frames = job.camera.frame_at(job.robot.time_s), np.flatnonzero(usable)
+    borrowed = ~np.isin(frames, usable_frames)
+    if borrowed.all():
+        return None
+    pose = job.scored_pose[usable_frames[(np.searchsorted(usable_frames, frames, side="right") - 1).clip(min=0)]]
+    return Scoring(
+        pose,
+        borrowed,
+        cost=step_costs(job.goal, job.robot.step, pose[:, POSITION], pose[:, XYZW]),
+        distance_m=np.linalg.norm(pose[:, POSITION] - job.goal.position_at(job.robot.step), axis=1),
+        angle_rad=angle_error_rad(job.goal, pose[:, XYZW]) if job.goal.orientation_counts else None,
+    )

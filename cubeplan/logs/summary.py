@@ -1,0 +1,110 @@
+"""A job in a few numbers, with notes on whatever makes them less than they seem."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cubeplan.logs.camera_log import CONFIDENCE, has_orientation, has_position
+from cubeplan.logs.job import Job
+from cubeplan.logs.scoring import Scoring, score_job
+from cubeplan.task.goal import Difficulty
+
+_STALE_POSE_S = 1.0  # The camera publishes ten frames in this time.
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The fields of `cubeplan logs summary --json`. None stands for what the job's files do not tell."""
+
+    job: str
+    steps: int
+    duration_s: float
+    camera_frames: int
+    difficulty: Difficulty | None
+    score: float | None
+    scored_pose: str
+    final_distance_m: float | None
+    final_angle_rad: float | None
+    backend_error: bool | None
+    user_returncode: int | None
+    repeated_steps: int
+    longest_repeat: int
+    error_steps: int
+    steps_without_pose: int | None
+    zero_confidence_frames: int
+    frames_without_pose: int
+    camera_delay_s: float | None
+    robot_name: str | None
+    git_revision: str | None
+    notes: list[str]
+
+    @property
+    def outcome(self) -> str:
+        if self.backend_error or self.error_steps:
+            return "robot error"
+        if self.user_returncode:
+            return f"exit {self.user_returncode}"
+        return "unknown" if self.backend_error is None else "ok"
+
+
+def summarise(path: Path, job: Job) -> Summary:
+    robot, camera, scoring = job.robot, job.camera, score_job(job)
+    return Summary(
+        job=str(path),
+        steps=len(robot),
+        duration_s=float(robot.time_s[-1] - robot.time_s[0]),
+        camera_frames=len(camera),
+        difficulty=job.goal.difficulty if job.goal else None,
+        score=scoring.score if scoring else None,
+        scored_pose="raw" if job.scored_on_raw_pose else "filtered",
+        final_distance_m=float(scoring.distance_m[-1]) if scoring else None,
+        final_angle_rad=float(scoring.angle_rad[-1]) if scoring and scoring.angle_rad is not None else None,
+        backend_error=job.backend_error,
+        user_returncode=job.user_returncode,
+        repeated_steps=int(np.count_nonzero(robot.repetitions)),
+        longest_repeat=int(robot.repetitions.max()),
+        error_steps=int(np.count_nonzero(robot.error)),
+        steps_without_pose=int(scoring.borrowed.sum()) if scoring else None,
+        zero_confidence_frames=int((camera.raw_pose[:, CONFIDENCE] == 0).sum()),
+        frames_without_pose=int((~(has_position(camera.raw_pose) & has_orientation(camera.raw_pose))).sum()),
+        camera_delay_s=float(np.median(camera.published_s - camera.captured_s)) if len(camera) else None,
+        robot_name=job.robot_name,
+        git_revision=job.git_revision,
+        notes=[*_robot_notes(job), *_score_notes(path, job, scoring)],
+    )
+
+
+def _robot_notes(job: Job) -> Iterator[str]:
+    robot = job.robot
+    if robot.step[0]:
+        yield f"The log starts at step {robot.step[0]:,}, not 0."
+    if len(rows := np.flatnonzero(robot.error)):
+        message = robot.error_messages.get(int(rows[0]))
+        yield f"The robot reported an error at step {robot.step[rows[0]]:,}" + (f": {message!r}" if message else ".")
+    if job.backend_error:
+        yield f"The job ended in a back-end error, so the score covers only the {len(robot):,} steps before it."
+
+
+def _score_notes(path: Path, job: Job, scoring: Scoring | None) -> Iterator[str]:
+    if path.is_file():
+        yield "No score: this is a robot log on its own. Name a job's folder to add the camera and the goal."
+        return
+    if job.goal is None:
+        yield "No score: goal.json is missing or names no goal."
+    if not len(job.camera):
+        yield "No score: camera_data.dat is missing or has no frames."
+        return
+    if job.goal and scoring is None:
+        yield "No score: no step has a usable cube pose."
+    if scoring and scoring.borrowed.any():
+        yield (
+            f"{scoring.borrowed.sum():,} steps have no usable cube pose, which the platform's scorer rejects. "
+            "Here they take the last usable pose, or else the first."
+        )
+    silence_s = job.robot.time_s[-1] - job.camera.published_s.max()
+    if silence_s > _STALE_POSE_S:
+        yield f"The camera's log ends {silence_s:,.1f} s before the robot's; its last pose counts from then on."
+    if scoring and (blind := int((scoring.pose[:, CONFIDENCE] == 0).sum())):
+        yield f"{blind:,} steps are scored on a pose of confidence 0, as on the platform."

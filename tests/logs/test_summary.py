@@ -1,0 +1,111 @@
+"""Scores of ordinary and imperfect jobs, worked out by hand, and the command that prints them."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from cubeplan.cli.main import app
+from cubeplan.logs.job import read_job
+from cubeplan.logs.summary import summarise
+from tests.logs.portal_files import GOAL, RESTING, RESTING_COST, UNDETECTED, camera_bytes, make_job, robot_bytes
+
+AT_GOAL = [*GOAL["position"], *GOAL["orientation"], 1.0]
+
+
+def summary_of(folder, **files):
+    return summarise(folder, read_job(make_job(folder, **files)))
+
+
+def test_a_step_pays_for_the_newest_published_pose(tmp_path):
+    summary = summary_of(tmp_path, camera=camera_bytes([RESTING] * 2 + [AT_GOAL] * 4, first_step=-30.5))
+    assert summary.score == pytest.approx(-170 * RESTING_COST)
+    assert (summary.final_distance_m, summary.notes, summary.outcome) == (0, [], "ok")
+
+
+def test_a_frame_published_exactly_at_a_step_counts_for_it(tmp_path):
+    job = read_job(make_job(tmp_path, robot_bytes(range(3000)), camera_bytes([RESTING] * 30, first_step=7)))
+    assert job.camera.frame_at(job.robot.time_s).tolist() == [(step - 7) // 100 for step in range(3000)]
+
+
+@pytest.mark.parametrize(("from_2020", "score"), [(True, -500 * RESTING_COST), (False, 0)])
+def test_2020_scores_the_raw_pose_and_later_years_the_filtered(tmp_path, from_2020, score):
+    robot, camera = robot_bytes(length_prefixed=from_2020), camera_bytes([RESTING] * 6, [AT_GOAL] * 6)
+    assert summary_of(tmp_path, robot=robot, camera=camera).score == pytest.approx(score)
+
+
+def test_steps_before_the_first_frame_are_not_free(tmp_path):
+    summary = summary_of(tmp_path, camera=camera_bytes([RESTING, AT_GOAL], first_step=249.5))
+    assert summary.score == pytest.approx(-350 * RESTING_COST)
+    assert summary.steps_without_pose == 250
+    assert "250 steps have no usable cube pose" in summary.notes[0]
+
+
+def test_a_nan_orientation_holds_the_last_pose_at_level_4(tmp_path):
+    summary = summary_of(tmp_path, camera=camera_bytes([RESTING, UNDETECTED, *[AT_GOAL] * 3]), difficulty=4)
+    assert summary.score == pytest.approx(-200 * (RESTING_COST + 0.5) / 2, abs=1e-4)
+    assert (summary.steps_without_pose, summary.frames_without_pose, summary.zero_confidence_frames) == (100, 1, 1)
+
+
+def test_lower_levels_score_an_undetected_cube_as_the_platform_does(tmp_path):
+    summary = summary_of(tmp_path, camera=camera_bytes([UNDETECTED, *[AT_GOAL] * 4]))
+    assert summary.score == pytest.approx(-100 * (0.1 + 0.425) / 2)
+    assert summary.notes == ["100 steps are scored on a pose of confidence 0, as on the platform."]
+
+
+@pytest.mark.parametrize("camera", [camera_bytes([]), camera_bytes([[]] * 6), camera_bytes(first_step=600)], ids=len)
+def test_without_poses_there_is_no_score(tmp_path, camera):
+    summary = summary_of(tmp_path, camera=camera)
+    assert summary.score is None
+    assert summary.notes[0].startswith("No score")
+
+
+def test_a_camera_that_falls_silent_is_noted(tmp_path):
+    assert "ends 1.5 s before" in summary_of(tmp_path, robot=robot_bytes(range(2000))).notes[0]
+
+
+def test_an_aborted_job(tmp_path):
+    make_job(tmp_path, robot_bytes(range(40), errors={39: b"too slow"}, repetitions={5: 1, 6: 2}))
+    (tmp_path / "report.json").write_text('{"backend_error": true}')
+    summary = summarise(tmp_path, read_job(tmp_path))
+    assert (summary.outcome, summary.repeated_steps, summary.longest_repeat) == ("robot error", 2, 2)
+    assert summary.score == pytest.approx(-40 * RESTING_COST)
+    assert "step 39: 'too slow'" in summary.notes[0]
+    assert "only the 40 steps" in summary.notes[1]
+
+
+def test_json_has_the_good_jobs_and_the_bad_one_is_reported(tmp_path):
+    _, bad, no_goal = (make_job(tmp_path / name) for name in "123")
+    (bad / "camera_data.dat").write_text("<html>Not found</html>")
+    (no_goal / "goal.json").unlink()
+    result = CliRunner().invoke(app, ["logs", "summary", str(tmp_path), "--json"])
+    assert result.exit_code == 1
+    assert f"{bad / 'camera_data.dat'}: an HTML page" in result.stderr
+    keys = ("steps", "camera_frames", "difficulty", "score", "backend_error")
+    rows = [[job[key] for key in keys] for job in json.loads(result.stdout)]
+    assert rows == [[500, 6, 3, pytest.approx(-500 * RESTING_COST), False], [500, 6, None, None, False]]
+
+
+def test_the_table_shows_names_as_they_are(tmp_path):
+    folder = make_job(tmp_path / "[bold]run :smile:")
+    result = CliRunner().invoke(app, ["logs", "summary", str(folder)])
+    assert result.exit_code == 0
+    assert result.stdout.splitlines()[-1].removeprefix(str(folder)).split() == [
+        "3",
+        "500",
+        "6",
+        "-150.0",
+        "63.4",
+        "-",
+        "ok",
+    ]
+
+
+def test_summary_loads_nothing_heavy(tmp_path):
+    code = "import sys; from cubeplan.cli.main import app; app(standalone_mode=False); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "logs", "summary", make_job(tmp_path)]
+    loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    assert "cubeplan.logs.summary" in loaded
+    assert not loaded & {"torch", "pybullet", "trifinger_simulation", "onnxruntime", "matplotlib", "av", "PIL"}
