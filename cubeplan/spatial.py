@@ -34,7 +34,7 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
 
 def norm(a: Tensor) -> Tensor:
     """The length, never quite zero, so that it is safe to divide by."""
-    return namespace(a).sqrt(dot(a, a) + _TINY)
+    return namespace(a).sqrt(dot(a, a).clip(min=_TINY))  # The ONNX optimiser would drop an added _TINY as zero.
 
 
 def cross(a: Tensor, b: Tensor) -> Tensor:

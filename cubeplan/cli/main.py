@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cubeplan.cli import logs, portal
+from cubeplan.cli import learn, logs, portal, simulate
 from cubeplan.errors import CubeplanError
 
 app = typer.Typer(
@@ -13,6 +13,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(simulate.simulate)
+app.command()(simulate.evaluate)
+app.command()(learn.collect)
+app.command()(learn.train)
+app.command()(learn.retrain)
 app.add_typer(logs.app, name="logs")
 app.add_typer(portal.app, name="portal")
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 STEP_S = 0.001
+LATENCY_STEPS = 3  # From an observation to the command that answers it.
 LOWEST_RAD = np.array([-0.33, 0.0, -2.7])
 HIGHEST_RAD = np.array([1.0, 1.57, 0.0])
 START_RAD = np.array([0.0, 0.9, -1.7])

@@ -1,9 +1,12 @@
 """All that the controller knows of a robot, real or simulated. Joint arrays are `[9]`, finger after finger."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
 from cubeplan.spatial import Array
+
+_FARTHEST_M = 0.4  # A pose beyond this is not in the arena.
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,12 @@ class CameraPose:
     position_m: Array
     xyzw: Array
     confidence: float
+
+    @property
+    def is_usable(self) -> bool:
+        """Every comparison is false for NaN. At confidence 0 the tracker repeats an old pose with a new time."""
+        sane = (abs(self.position_m) < _FARTHEST_M).all() and 0.5 < math.hypot(*self.xyzw) < 2
+        return bool(sane and math.isfinite(self.captured_s) and 0 < self.confidence < math.inf)
 
 
 @dataclass(frozen=True)

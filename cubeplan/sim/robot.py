@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cubeplan.robot.limits import STEP_S
+from cubeplan.robot.limits import LATENCY_STEPS, STEP_S
 from cubeplan.robot.protocol import CameraPose, Command, Observation
 from cubeplan.sim.camera import Camera
 from cubeplan.sim.driver import Driver, JointAction
@@ -19,7 +19,6 @@ from cubeplan.task.cube import HALF_WIDTH_M, MAX_GOAL_RADIUS_M
 from cubeplan.task.goal import Difficulty, Goal
 
 TRUTH_STEPS = 10  # How often the cube's true pose is noted.
-LATENCY_STEPS = 3  # From an observation to the command that answers it, as measured for `run` in real time.
 
 
 def sample_task(difficulty: Difficulty, seed: int, world: World) -> tuple[Goal, Array]:

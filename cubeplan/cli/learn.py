@@ -1,0 +1,120 @@
+"""`cubeplan collect`, `cubeplan train` and `cubeplan retrain`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cubeplan.cli.options import AsJson, Assignments, Config, Seed, WeightsFolder, Workers, progress_bar
+from cubeplan.errors import CubeplanError
+
+OutputWeights = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder for the weights.")]
+
+
+class Policy(str, Enum):
+    RANDOM = "random"
+    GUIDED = "guided"
+    ON_POLICY = "on-policy"
+
+
+def collect(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="A new .safetensors file.")],
+    policy: Annotated[
+        Policy, typer.Option(help="Random actions, the prior with noise, or the planner.")
+    ] = Policy.ON_POLICY,
+    episodes: Annotated[int, typer.Option(min=1, max=100_000)] = 100,
+    seed: Seed = 0,
+    world: Annotated[str | None, typer.Option(metavar="nominal|rough|FILE", show_default="random ones")] = None,
+    workers: Workers = None,
+    weights: WeightsFolder = None,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Gather simulated transitions, for `train --data`."""
+    with _needing_train_extra():
+        from cubeplan.control.weights import find_weights
+        from cubeplan.learn import collect as collection
+        from cubeplan.learn.dataset import dataset_bytes
+        from cubeplan.learn.progress import counter
+        from cubeplan.logs.files import new_file
+        from cubeplan.settings import load_settings
+        from cubeplan.sim.world import load_world
+
+    settings, fixed_world = load_settings(config, assignments or []), load_world(world) if world else None
+    planned = collection.plan_episodes(
+        settings, find_weights(settings, weights), policy.value, episodes, seed, fixed_world
+    )
+    with new_file(output) as draft, progress_bar() as report:
+        dataset = collection.collect(planned, workers, counter(report, "episodes", episodes))
+        draft.write_bytes(dataset_bytes(dataset))
+    typer.echo(f"wrote {len(dataset):,} transitions to {output}")
+
+
+def train(
+    output: OutputWeights,
+    seed: Seed = 0,
+    data: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Also learn from this dataset.")] = None,
+    workers: Workers = None,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Build weights from nothing. Progress is kept in DIR.work, and the same command resumes from there."""
+    with _needing_train_extra():
+        from cubeplan.learn.train import Training
+        from cubeplan.settings import load_settings
+
+    with progress_bar() as report:
+        provenance = Training(load_settings(config, assignments or []), output, seed, data or [], workers, report).run()
+    typer.echo(f"wrote {output}, from {provenance['transitions']:,} transitions")
+    typer.echo(f"five-step cube error on new episodes: {provenance['five_step_error']['cube_mm']:.2f} mm")
+
+
+def retrain(
+    jobs: Annotated[list[Path], typer.Argument(metavar="JOB...", help="Job folders, or folders of jobs.")],
+    output: OutputWeights,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+    workers: Workers = None,
+    weights: WeightsFolder = None,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Fine-tune the weights on jobs, and test the result on some that are held out."""
+    with _needing_train_extra():
+        from cubeplan.control.weights import find_weights
+        from cubeplan.learn import retrain as retraining
+        from cubeplan.settings import load_settings
+
+    def skip(error: CubeplanError) -> None:
+        typer.echo(f"skipped {error}", err=True)
+
+    settings = load_settings(config, assignments or [])
+    base = find_weights(settings, weights)
+    with progress_bar(quiet=as_json) as report:
+        result = retraining.retrain(
+            settings, base, jobs, output, seed=seed, workers=workers, on_bad_job=skip, report=report
+        )
+    if as_json:
+        typer.echo(json.dumps(asdict(result)))
+        return
+    typer.echo(f"learned from {result.transitions:,} transitions; held out {', '.join(result.held_out)}")
+    typer.echo(f"{'five-step error':16}{'before':>9}{'after':>9}")
+    for name, before in asdict(result.before).items():
+        typer.echo(f"{name:16}{before:9.2f}{getattr(result.after, name):9.2f}")
+    verdict = (
+        "the retrained weights" if result.improved else "the starting weights, since retraining did not improve them"
+    )
+    typer.echo(f"{output} holds {verdict}")
+
+
+@contextmanager
+def _needing_train_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CubeplanError(f"this needs {error.name}; in the checkout, run: pip install '.[train]'") from None

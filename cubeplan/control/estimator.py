@@ -1,0 +1,44 @@
+"""The robot's and the cube's present state, and the model's recent error."""
+
+import numpy as np
+
+from cubeplan.control.odometry import AT_REST, cube_motion
+from cubeplan.control.pose_filter import PoseFilter
+from cubeplan.control.signals import CHANGE_SIZE, State, StepResult
+from cubeplan.robot.kinematics import by_joint
+from cubeplan.robot.protocol import Observation
+
+# An error beyond these is an event, such as a slip, and says nothing about the next step.
+_LARGEST_ERRORS = np.repeat([0.01, 0.2, 0.002, 0.05], [9, 9, 3, 3])
+
+
+class Estimator:
+    def __init__(self, adaptation_rate: float, time_s: float) -> None:
+        self.filter = PoseFilter(time_s)
+        self.correction = np.zeros(CHANGE_SIZE)  # What the model's predictions have lately been short of.
+        self.motion = AT_REST  # The cube's, in the last step.
+        self._adaptation_rate = adaptation_rate
+        self._last: tuple[State, StepResult] | None = None
+
+    def expect(self, state: State, predicted: StepResult) -> None:
+        """Note the action that is being taken and what the model makes of it."""
+        self._last = state, predicted
+
+    def update(self, observation: Observation) -> State | None:
+        """The state, or None while the camera has not yet seen the cube."""
+        angles_rad, velocities_rad_s = by_joint(observation.angles_rad), by_joint(observation.velocities_rad_s)
+        loads_rad = np.zeros((3, 3))
+        if self._last is not None:
+            (before, predicted), self._last = self._last, None
+            self.motion = motion = cube_motion(before, predicted, angles_rad)
+            joint_motion_rad = angles_rad - before.angles_rad
+            self.filter.move(observation.time_s, motion)
+            loads_rad = predicted.offsets_rad - joint_motion_rad
+            change = np.concatenate(
+                [joint_motion_rad.ravel(), velocities_rad_s.ravel(), motion.move_m, motion.turn_rad]
+            )
+            error = (change - predicted.change).clip(-_LARGEST_ERRORS, _LARGEST_ERRORS)
+            self.correction = self.correction + self._adaptation_rate * error
+        self.filter.see(observation.camera)
+        cube = self.filter.pose
+        return None if cube is None else State(angles_rad, velocities_rad_s, loads_rad, cube.position_m, cube.rotation)

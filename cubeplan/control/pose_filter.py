@@ -1,0 +1,99 @@
+"""A Kalman filter that puts late, noisy camera poses in their place in time and carries them to the present."""
+
+from collections import deque
+
+import numpy as np
+
+from cubeplan.control.odometry import LEVER_M, Motion
+from cubeplan.robot.protocol import CameraPose
+from cubeplan.spatial import Array, norm, rotvec_between, turn_frame
+from cubeplan.task.cube import Pose
+
+_LONGEST_DELAY_S = 1.0
+_NOISE_WINDOW = 24
+_FIRST_JUMPS_M = [np.array([0.002, 0.0015])] * 2
+_JUMP_QUANTILE, _JUMP_PER_STD = 0.3, 1.69  # That quantile of the distance between two noisy points, per unit of noise.
+_LEAST_NOISE_M = 2e-5
+_NOISE_PER_DOUBT = 50.0  # Noise grows by this factor per unit of confidence below the usual.
+_OUTLIER_STDS = 5.5
+
+
+class PoseFilter:
+    """Position and orientation each have one variance, in square metres. The camera's noise is learned as it goes."""
+
+    def __init__(self, time_s: float) -> None:
+        self.pose: Pose | None = None  # Now. None until the camera has seen the cube.
+        self.seen_s = time_s  # When the newest usable frame was captured.
+        self.noise_m = np.full(2, np.inf)  # Of that frame's position and orientation.
+        self._past: Pose | None = None  # At `_past_s`, where the camera's knowledge ends.
+        self._past_s = time_s
+        self._variances_m2 = np.full(2, np.inf)
+        self._motions: deque[tuple[float, Motion]] = deque()  # Since then, each with the time at which it ended.
+        self._captured_s = -np.inf
+        self._last_seen: Pose | None = None  # The last frame, moved along with `_past`.
+        self._jumps_m = deque(_FIRST_JUMPS_M, maxlen=_NOISE_WINDOW)
+        self._confidences: deque[float] = deque(maxlen=_NOISE_WINDOW)
+        self._doubted = False
+
+    def move(self, time_s: float, motion: Motion) -> None:
+        if self.pose is not None:
+            self._motions.append((time_s, motion))
+            self.pose = _moved(self.pose, motion)
+            self._catch_up(time_s - _LONGEST_DELAY_S)
+
+    def see(self, camera: CameraPose) -> None:
+        if camera.captured_s == self._captured_s or not camera.is_usable:
+            return
+        self._captured_s = self.seen_s = camera.captured_s
+        seen = Pose.from_xyzw(camera.position_m, camera.xyzw)
+        self._catch_up(camera.captured_s)
+        self._confidences.append(camera.confidence)
+        doubt = max(0.0, float(np.median(self._confidences)) - camera.confidence)
+        if self._last_seen is not None:
+            self._jumps_m.append(_distances_m(_difference(self._last_seen, seen)))
+        self._last_seen = seen
+        usual_noise_m = np.quantile(self._jumps_m, _JUMP_QUANTILE, axis=0) / _JUMP_PER_STD + _LEAST_NOISE_M
+        self.noise_m = usual_noise_m * (1 + _NOISE_PER_DOUBT * doubt)
+        self._past = self.pose = self._fused(seen, self.noise_m**2)
+        for _, motion in self._motions:
+            self.pose = _moved(self.pose, motion)
+
+    def _fused(self, seen: Pose, noise_m2: Array) -> Pose:
+        if self._past is None:
+            self._variances_m2 = noise_m2
+            return seen
+        surprise = _difference(self._past, seen)
+        surprise_m2 = _distances_m(surprise) ** 2
+        was_doubted, self._doubted = self._doubted, False
+        if (surprise_m2 > _OUTLIER_STDS**2 * (self._variances_m2 + noise_m2)).any():
+            if not was_doubted:
+                self._doubted = True
+                return self._past
+            self._variances_m2 = self._variances_m2 + surprise_m2  # Twice in a row: it is the belief that is wrong.
+        gains = self._variances_m2 / (self._variances_m2 + noise_m2)
+        self._variances_m2 = self._variances_m2 * (1 - gains)
+        return _moved(self._past, Motion(surprise.move_m * gains[0], surprise.turn_rad * gains[1], 0.0))
+
+    def _catch_up(self, time_s: float) -> None:
+        """Bring the past belief forward to `time_s`."""
+        while self._motions and self._past_s < time_s:
+            assert self._past is not None and self._last_seen is not None
+            end_s, motion = self._motions.popleft()
+            if end_s > time_s:
+                fraction = (time_s - self._past_s) / (end_s - self._past_s)
+                self._motions.appendleft((end_s, motion.part(1 - fraction)))
+                end_s, motion = time_s, motion.part(fraction)
+            self._past, self._last_seen = _moved(self._past, motion), _moved(self._last_seen, motion)
+            self._past_s, self._variances_m2 = end_s, self._variances_m2 + motion.variance_m2
+
+
+def _moved(pose: Pose, motion: Motion) -> Pose:
+    return Pose(pose.position_m + motion.move_m, turn_frame(motion.turn_rad, pose.rotation))
+
+
+def _difference(start: Pose, end: Pose) -> Motion:
+    return Motion(end.position_m - start.position_m, rotvec_between(start.rotation, end.rotation), 0.0)
+
+
+def _distances_m(motion: Motion) -> Array:
+    return np.array([norm(motion.move_m), norm(motion.turn_rad) * LEVER_M])

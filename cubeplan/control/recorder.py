@@ -1,0 +1,86 @@
+"""Writes a record of each control step. Trouble with the file never stops the robot."""
+
+import contextlib
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cubeplan.control.controller import Decision
+from cubeplan.control.loop import Tick
+from cubeplan.control.records import RECORDS_FILE, RECORDS_FORMAT_VERSION, Record
+from cubeplan.robot.kinematics import by_finger
+from cubeplan.spatial import Array, xyzw_from_rotation
+from cubeplan.task.score import step_costs
+
+logger = logging.getLogger(__name__)
+
+
+class Recorder:
+    def __init__(self, folder: Path, header: dict[str, Any]) -> None:
+        self._path, self._last = folder / RECORDS_FILE, _BEFORE_FIRST_SIGHT
+        self._file = None
+        try:
+            self._file = self._path.open("x", encoding="utf-8", buffering=1)  # By line, so a kill loses nothing.
+        except OSError as error:
+            self._give_up(error)
+        self._write({"format_version": RECORDS_FORMAT_VERSION, **header})
+
+    def add(self, tick: Tick) -> None:
+        if self._file is None:
+            return
+        if tick.decision is not None:
+            self._last = _record(tick.observation.step, tick.decision, tick.warning)
+            self._write(vars(self._last))
+        else:
+            where = self._last.position_m, self._last.xyzw
+            self._write(
+                vars(Record(tick.observation.step, "wait", *where, [0.0] * 9, [], [], 0.0, 0.0, 0, tick.warning))
+            )
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            with contextlib.suppress(OSError):
+                file.close()
+
+    def _write(self, content: dict[str, Any]) -> None:
+        try:
+            if self._file is not None:
+                self._file.write(json.dumps(content, separators=(",", ":")) + "\n")
+        except OSError as error:
+            self._give_up(error)
+
+    def _give_up(self, error: OSError) -> None:
+        logger.warning("cannot write %s (%s); carrying on without records", self._path, error.strerror)
+        self.close()
+
+
+_BEFORE_FIRST_SIGHT = Record(0, "wait", [np.nan] * 3, [np.nan] * 4, [], [], [], 0.0, 0.0, 0)
+
+
+def _record(step: int, decision: Decision, warning: str) -> Record:
+    plan, expected_costs, plan_ms, samples = [], [], 0.0, 0
+    if solution := decision.solution:
+        xyzw = np.array([xyzw_from_rotation(rotation) for rotation in solution.rotations])
+        expected_costs = _rounded(step_costs(decision.goal, np.full(len(xyzw), step), solution.positions_m, xyzw), 6)
+        plan, plan_ms, samples = _rounded(solution.plan.actions, 3), solution.elapsed_ms, solution.plan.evaluations
+    return Record(
+        step=step,
+        stage=decision.stage,
+        position_m=_rounded(decision.state.position_m, 5),
+        xyzw=_rounded(xyzw_from_rotation(decision.state.rotation), 5),
+        joint_offsets_rad=_rounded(by_finger(decision.predicted.offsets_rad), 4),
+        plan=plan,
+        expected_costs=expected_costs,
+        uncertainty_m=round(float(decision.predicted.uncertainty), 6),
+        plan_ms=round(plan_ms, 2),
+        samples=samples,
+        warning=warning,
+    )
+
+
+def _rounded(values: Array, digits: int) -> Any:
+    return values.astype(float).round(digits).tolist()

@@ -1,0 +1,86 @@
+"""The quickest chain of grasps to the goal. Between two grasps the cube rests at the arena's centre."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from cubeplan.control.grasps import all_grasps, discomfort_s
+from cubeplan.settings import StageSettings
+from cubeplan.spatial import Array, angle_between, compose, dot, norm, rotation_from_rotvec, unrotate
+from cubeplan.task.cube import HALF_WIDTH_M, Pose
+
+_YAWS = 24
+_REGRASP_S = 0.7
+_TURN_S_PER_RAD = 0.3
+_WIDEST_TURN_RAD = 2.0  # Comfort at both ends of a wider turn says little about its middle.
+_REACH_S_PER_RAD = 0.15
+_HOLD_WEIGHT = 4.0  # The last pose is held for minutes, the others for a moment.
+_MOST_REGRASPS = 3
+_CENTRE_M = np.array([0.0, 0.0, HALF_WIDTH_M])
+
+
+def _resting_rotations() -> Array:
+    """`[3, 3, n]`: each face up, at every yaw."""
+    quarter_turns = np.array([[0, 0, 0], [1, 0, 0], [2, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]]).T
+    yaws = np.outer([0, 0, 1], np.arange(_YAWS) * 2 * np.pi / _YAWS)
+    face_up, yawed = rotation_from_rotvec(quarter_turns * np.pi / 2), rotation_from_rotvec(yaws)
+    return compose(yawed[..., None], face_up[:, :, None]).reshape(3, 3, -1)
+
+
+_RESTING = _resting_rotations()
+
+
+@dataclass(frozen=True)
+class Leg:
+    """Take the cube with this grasp and carry it to `target`, which is the goal if the leg is final."""
+
+    grasp: int
+    target: Pose
+    final: bool
+
+
+class Router:
+    def __init__(self, settings: StageSettings, goal: Pose, orientation_counts: bool) -> None:
+        """Finds, by value iteration, the time from every resting pose to the goal."""
+        self._settings, self._goal = settings, goal
+        finals = goal.rotation[..., None] if orientation_counts else _RESTING
+        self._rotations = np.concatenate([_RESTING, finals], axis=2)
+        resting_s, hold_s = _resting_discomfort_s(settings), discomfort_s(settings, goal.position_m[:, None], finals)
+        hold_s = (hold_s - hold_s.min()) * _HOLD_WEIGHT
+        # [grasps, targets]: the time still needed after carrying the cube there with that grasp.
+        self._remaining_s = np.concatenate([np.full_like(resting_s, np.inf), hold_s], axis=1).astype(np.float32)
+        turn_s = _turn_s(_RESTING[..., None], self._rotations[:, :, None]).astype(np.float32)
+        grasps, rests = np.nonzero(resting_s < _HOLD_WEIGHT)  # The rest are hopeless, and most of the work.
+        for _ in range(_MOST_REGRASPS):
+            from_rest_s = np.full_like(resting_s, np.inf)
+            from_rest_s[grasps, rests] = (turn_s[rests] + self._remaining_s[grasps]).min(axis=1)
+            self._remaining_s[:, : resting_s.shape[1]] = resting_s + _REGRASP_S + (resting_s + from_rest_s).min(axis=0)
+
+    def next_leg(self, cube: Pose, tips_m: Array, penalties_s: Array) -> Leg:
+        """The best grasp from here, given a penalty for each, and where to carry the cube with it."""
+        start_s = discomfort_s(self._settings, cube.position_m[:, None], cube.rotation[..., None])[:, 0]
+        local_m = unrotate(cube.rotation[..., None], tips_m - cube.position_m[:, None])
+        alignments = dot(all_grasps(self._settings).faces, (local_m / norm(local_m))[..., None])
+        reach_s = np.arccos(alignments.min(0).clip(-1, 1)) * _REACH_S_PER_RAD
+        return self.leg_with(int((start_s + reach_s + penalties_s + self._onward_s(cube).min(axis=1)).argmin()), cube)
+
+    def leg_with(self, grasp: int, cube: Pose, must_rest: bool = False) -> Leg:
+        """Where best to carry the cube with a given grasp."""
+        resting_count = _RESTING.shape[2]
+        target = int(self._onward_s(cube)[grasp, : resting_count if must_rest else None].argmin())
+        final = target >= resting_count
+        return Leg(grasp, Pose(self._goal.position_m if final else _CENTRE_M, self._rotations[..., target]), final)
+
+    def _onward_s(self, cube: Pose) -> Array:
+        return _turn_s(cube.rotation[..., None], self._rotations) + self._remaining_s
+
+
+@cache
+def _resting_discomfort_s(settings: StageSettings) -> Array:
+    return discomfort_s(settings, _CENTRE_M[:, None], _RESTING)
+
+
+def _turn_s(start: Array, end: Array) -> Array:
+    angles_rad = angle_between(start, end)
+    return angles_rad * _TURN_S_PER_RAD + np.maximum(angles_rad - _WIDEST_TURN_RAD, 0.0) * 10

@@ -1,0 +1,48 @@
+"""What goes into and comes out of the rollout step. Field names are the exported graph's input and output names.
+
+Arrays have their components first; in the graph, a batch axis follows.
+"""
+
+from typing import NamedTuple
+
+from cubeplan.spatial import Tensor
+
+# A residual is nine joint offsets, then a move and a turn of the cube, then a change of squeeze, each from -1 to 1.
+JOINT_RESIDUALS, MOVE_RESIDUALS, TURN_RESIDUALS, SQUEEZE_RESIDUAL = slice(0, 9), slice(9, 12), slice(12, 15), 15
+RESIDUAL_SIZE = 16
+
+# A change, which the ensemble predicts: joint motion, the next joint velocities, the cube's move and its turn.
+JOINT_MOTION, NEXT_VELOCITIES, CUBE_MOVE, CUBE_TURN = slice(0, 9), slice(9, 18), slice(18, 21), slice(21, 24)
+CHANGE_SIZE = 24
+
+
+class State(NamedTuple):
+    angles_rad: Tensor  # [3 joints, 3 fingers]
+    velocities_rad_s: Tensor  # [3 joints, 3 fingers]
+    loads_rad: Tensor  # [3 joints, 3 fingers]: what is left of the last action, which tells how hard a tip presses.
+    position_m: Tensor  # [3]
+    rotation: Tensor  # [3, 3]
+
+
+class Guide(NamedTuple):
+    """What the present stage asks of the prior and the cost."""
+
+    target_position_m: Tensor  # [3]
+    target_rotation: Tensor  # [3, 3]
+    turn_weight: Tensor  # []: how much the orientation counts, from 0 to 1.
+    grip: Tensor  # []: 0 while the tips travel to their anchors, 1 while they carry the cube.
+    anchors_m: Tensor  # [3, 3 fingers]: where each tip belongs, in the cube's frame.
+    faces: Tensor  # [3, 3 fingers]: the normal of each anchor's face, in the cube's frame.
+    shares: Tensor  # [3 fingers]: each finger's part in the squeeze; they sum to 1.
+    squeeze_n: Tensor  # []
+    support_n: Tensor  # [3, 3 fingers]: tip forces that bear the cube's weight.
+    trim_move_m: Tensor  # [3]: integral action on the position.
+    trim_turn_rad: Tensor  # [3]: and on the orientation.
+
+
+class StepResult(NamedTuple):
+    state: State
+    offsets_rad: Tensor  # [3 joints, 3 fingers]: the action taken.
+    change: Tensor  # [CHANGE_SIZE]
+    uncertainty: Tensor  # []
+    cost: Tensor  # []

@@ -1,0 +1,57 @@
+"""Gathers transitions in the simulator, with the real delays, in randomised worlds."""
+
+from collections.abc import Callable
+from itertools import dropwhile, takewhile
+from operator import not_
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from cubeplan.learn.dataset import Dataset
+from cubeplan.settings import Settings
+from cubeplan.sim.episode import Episode, Simulation
+from cubeplan.sim.workers import parallel_map
+from cubeplan.sim.world import World, random_world
+from cubeplan.task.cube import Pose
+
+Policy = Literal["random", "guided", "on-policy"]
+
+_FIRST_SEED = 1_000_000  # Far above the seeds used for evaluation.
+
+
+def plan_episodes(
+    settings: Settings, weights: Path, policy: Policy, count: int, seed: int, world: World | None = None
+) -> list[Episode]:
+    """Without a `world`, each episode gets a random one."""
+    exploration = settings.exploration.model_copy(update={"mode": "random" if policy == "random" else "guided"})
+    planner = settings.planner.model_copy(update={"enabled": policy == "on-policy"})
+    settings = settings.model_copy(update={"exploration": exploration, "planner": planner})
+    rng, steps = np.random.default_rng(seed), settings.training.episode_steps
+    return [
+        Episode(settings, weights, world or random_world(rng), 4, int(rng.integers(_FIRST_SEED, 2**32)), steps)
+        for _ in range(count)
+    ]
+
+
+def collect(
+    episodes: list[Episode], workers: int | None = None, on_episode: Callable[[], None] = lambda: None
+) -> Dataset:
+    parts = []
+    for part in parallel_map(_record, episodes, workers):
+        parts.append(part)
+        on_episode()
+    return Dataset.join(parts)
+
+
+def _record(episode: Episode) -> Dataset:
+    """The controller acts on its estimate, but the record has the cube's true pose. A gap in control ends it."""
+    simulation, states, offsets_rad = Simulation(episode), [], []
+    for decision in takewhile(bool, dropwhile(not_, (tick.decision for tick in simulation.run()))):
+        assert decision is not None
+        position_m, xyzw = np.split(simulation.robot.scene.cube_pose(), [3])
+        states.append(
+            decision.state._replace(position_m=position_m, rotation=Pose.from_xyzw(position_m, xyzw).rotation)
+        )
+        offsets_rad.append(decision.predicted.offsets_rad)
+    return Dataset.of_episode(simulation.controller.period_steps, states, offsets_rad)

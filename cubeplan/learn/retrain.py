@@ -1,0 +1,103 @@
+"""Fine-tunes weights on job logs."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from cubeplan.control.weights import Weights, load_weights
+from cubeplan.errors import CubeplanError
+from cubeplan.learn.collect import collect, plan_episodes
+from cubeplan.learn.dataset import Dataset
+from cubeplan.learn.examples import Source
+from cubeplan.learn.fit import fit
+from cubeplan.learn.job_transitions import job_transitions
+from cubeplan.learn.progress import Report, counter, no_report
+from cubeplan.learn.validate import PredictionError, prediction_error
+from cubeplan.logs.job import read_jobs
+from cubeplan.model.store import load_dynamics, require_vacant, save_dynamics
+from cubeplan.settings import Settings
+
+ERROR_STEPS = 5
+
+_HELD_OUT_FRACTION = 0.2
+_LEAST_GAIN = 0.02  # A smaller change is noise.
+_UPDATES_PER_TRANSITION = 2
+
+
+@dataclass(frozen=True)
+class Retrained:
+    jobs: list[str]
+    held_out: list[str]
+    transitions: int
+    before: PredictionError
+    after: PredictionError
+    improved: bool  # If not, the output holds the starting weights.
+
+
+def retrain(
+    settings: Settings,
+    base: Path,
+    job_paths: Sequence[Path],
+    output: Path,
+    *,
+    seed: int = 0,
+    workers: int | None = None,
+    on_bad_job: Callable[[CubeplanError], None] = lambda error: None,
+    report: Report = no_report,
+) -> Retrained:
+    require_vacant(output)
+    weights, original, plan = load_weights(base), load_dynamics(base), settings.retraining
+    jobs = _read_transitions(job_paths, weights, on_bad_job)
+    training, held_out, held_out_names = _split(jobs, np.random.default_rng(seed))
+
+    # Simulated states stand in for all that the jobs do not cover. There, the model should stay as it is.
+    episodes = plan_episodes(settings, base, "guided", plan.rehearsal_episodes, seed)
+    rehearsal = collect(episodes, workers, counter(report, "rehearsal episodes", len(episodes)))
+    sources = [Source(training, 1 - plan.rehearsal_fraction), Source(rehearsal, plan.rehearsal_fraction, original)]
+    tuned, updates = copy.deepcopy(original), min(plan.updates, _UPDATES_PER_TRANSITION * len(training))
+    optimisation = settings.training.model_copy(update={"learning_rate": plan.learning_rate})
+    fit(tuned, sources, optimisation, updates, seed, counter(report, "updates", updates))
+
+    before, after = (prediction_error(model, held_out, ERROR_STEPS) for model in (original, tuned))
+    improved = after.cube_mm < before.cube_mm * (1 - _LEAST_GAIN) and after.tips_mm <= before.tips_mm
+    result = Retrained([path.name for path, _ in jobs], held_out_names, len(training), before, after, improved)
+    provenance = {"base_sha256": weights.manifest.sha256, "seed": seed, "settings": plan.model_dump(), **asdict(result)}
+    provenance["jobs"], provenance["held_out"] = len(jobs), len(held_out_names)  # A manifest has to stay small.
+    save_dynamics(tuned if improved else original, output, provenance)
+    return result
+
+
+def _read_transitions(
+    paths: Sequence[Path], weights: Weights, on_bad_job: Callable[[CubeplanError], None]
+) -> list[tuple[Path, Dataset]]:
+    jobs = []
+    for path, job in read_jobs(paths, on_bad_job):
+        try:
+            transitions = job_transitions(job, weights)
+            if not len(transitions.starts(ERROR_STEPS)):
+                raise CubeplanError(f"fewer than {ERROR_STEPS} usable control steps in a row")
+            jobs.append((path.resolve(), transitions))
+        except CubeplanError as error:
+            on_bad_job(CubeplanError(f"{path}: {error}"))
+    if not jobs:
+        raise CubeplanError("no usable job to learn from")
+    return jobs
+
+
+def _split(jobs: list[tuple[Path, Dataset]], rng: np.random.Generator) -> tuple[Dataset, Dataset, list[str]]:
+    """Hold out whole jobs, since neighbouring steps are nearly copies; of a single job, its end."""
+    if len(jobs) > 1:
+        order = [jobs[index] for index in rng.permutation(len(jobs))]
+        count = max(1, round(_HELD_OUT_FRACTION * len(jobs)))
+        training, held_out = (Dataset.join([data for _, data in part]) for part in (order[count:], order[:count]))
+        return training, held_out, sorted(path.name for path, _ in order[:count])
+    path, data = jobs[0]
+    starts = data.starts(ERROR_STEPS)
+    early = np.arange(len(data.continues)) < starts[int(len(starts) * (1 - _HELD_OUT_FRACTION))]
+    training, held_out = (replace(data, continues=data.continues & part) for part in (early, ~early))
+    if not len(training):
+        raise CubeplanError(f"{path}: too short to both learn from and test on")
+    return training, held_out, [f"the end of {path.name}"]

@@ -1,0 +1,132 @@
+"""Weights from nothing: collect, fit, and repeat with the planner. Each finished piece is kept, so a run can resume."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cubeplan.errors import CubeplanError
+from cubeplan.learn.collect import Policy, collect, plan_episodes
+from cubeplan.learn.dataset import SUFFIX, Dataset, load_dataset, save_dataset
+from cubeplan.learn.examples import Source
+from cubeplan.learn.fit import blank_dynamics, fit, new_dynamics
+from cubeplan.learn.progress import Report, counter, no_report
+from cubeplan.learn.validate import prediction_error
+from cubeplan.logs.files import new_file
+from cubeplan.model.store import load_dynamics, require_vacant, save_dynamics
+from cubeplan.settings import Settings
+from cubeplan.sim.evaluation import evaluation_episodes, run_evaluation
+from cubeplan.sim.world import NAMED_WORLDS
+from cubeplan.task.goal import LEVELS
+
+_SHARD_EPISODES = 100  # An interruption loses no more than these.
+_HELD_OUT_FRACTION = 0.02
+_CHECK_SEED, _CHECK_EPISODES = 900_000, 3  # Apart from both the training and the evaluation seeds.
+
+
+def work_folder(output: Path) -> Path:
+    return output.resolve().with_name(output.resolve().name + ".work")
+
+
+@dataclass(frozen=True)
+class Training:
+    settings: Settings
+    output: Path
+    seed: int = 0
+    extra_data: Sequence[Path] = ()
+    workers: int | None = None
+    report: Report = no_report
+
+    def run(self) -> dict[str, Any]:
+        """Write the weights, and return the provenance that their manifest holds."""
+        require_vacant(self.output)
+        plan, work = self.settings.training, work_folder(self.output)
+        parts = [load_dataset(path) for path in self.extra_data]
+        if any(part.step_ms != self.settings.model.step_ms for part in parts):
+            raise CubeplanError(f"the given data do not all have steps of {self.settings.model.step_ms} ms")
+        if not (parts or plan.random_episodes or plan.guided_episodes):
+            raise CubeplanError("nothing to start from: training.random_episodes and training.guided_episodes are 0")
+        self._claim(work)
+
+        weights = work / "blank"
+        if not weights.exists():
+            save_dynamics(blank_dynamics(self.settings.model), weights, {})
+        parts += self._collect(weights, "random", 0, plan.random_episodes)
+        parts += self._collect(weights, "guided", 0, plan.guided_episodes)
+        weights = self._fit(None, parts, 0, plan.first_updates)
+        for number in range(1, plan.rounds + 1):
+            parts += self._collect(weights, "on-policy", number, plan.round_episodes)
+            weights = self._fit(weights, parts, number, plan.round_updates)
+
+        dynamics, held_out = load_dynamics(weights), self._held_out(weights)
+        provenance = {
+            **self._recipe(),
+            "transitions": sum(map(len, parts)),
+            "five_step_error": asdict(prediction_error(dynamics, held_out)),
+            "closed_loop": self._closed_loop(weights),
+        }
+        save_dynamics(dynamics, self.output, provenance)
+        return provenance
+
+    def _recipe(self) -> dict[str, Any]:
+        return {
+            "seed": self.seed,
+            "extra_data": [p.name for p in self.extra_data],
+            "settings": self.settings.model_dump(),
+        }
+
+    def _claim(self, work: Path) -> None:
+        """Resume only what was begun in the same way. Rounds may be added, as they change nothing before them."""
+        recipe, path = self._recipe(), work / "recipe.json"
+        del recipe["settings"]["training"]["rounds"]
+        text = json.dumps(recipe, indent=2)
+        if not path.exists():
+            with new_file(path) as draft:
+                draft.write_text(text, encoding="utf-8")
+        elif path.read_text(encoding="utf-8") != text:
+            raise CubeplanError(
+                f"{work} holds a run with other settings, data or seed; remove it or choose another output"
+            )
+
+    def _collect(self, weights: Path, policy: Policy, number: int, total: int) -> list[Dataset]:
+        episodes = plan_episodes(self.settings, weights, policy, total, self._seed(policy, number))
+        shards = []
+        for first in range(0, total, _SHARD_EPISODES):
+            path = work_folder(self.output) / f"round-{number}-{policy}-{first:05d}{SUFFIX}"
+            if not path.exists():
+                on_episode = counter(self.report, f"round {number}: {policy} episodes", total, first)
+                save_dataset(collect(episodes[first : first + _SHARD_EPISODES], self.workers, on_episode), path)
+            shards.append(load_dataset(path))
+        return shards
+
+    def _fit(self, start: Path | None, parts: list[Dataset], number: int, updates: int) -> Path:
+        weights = work_folder(self.output) / f"round-{number}"
+        if not weights.exists():
+            dataset, seed = Dataset.join(parts), self._seed("fit", number)
+            dynamics = load_dynamics(start) if start else new_dynamics(self.settings.model, dataset, seed)
+            on_update = counter(self.report, f"round {number}: updates", updates)
+            fit(dynamics, [Source(dataset)], self.settings.training, updates, seed, on_update)
+            save_dynamics(dynamics, weights, {**self._recipe(), "round": number, "transitions": len(dataset)})
+        return weights
+
+    def _held_out(self, weights: Path) -> Dataset:
+        total = 1 + round(_HELD_OUT_FRACTION * self.settings.training.round_episodes)
+        episodes = plan_episodes(self.settings, weights, "on-policy", total, self._seed("held out", 0))
+        return collect(episodes, self.workers, counter(self.report, "held-out episodes", total))
+
+    def _closed_loop(self, weights: Path) -> dict[str, Any]:
+        steps, world = self.settings.training.episode_steps, "rough"
+        episodes = evaluation_episodes(
+            self.settings, weights, NAMED_WORLDS[world], LEVELS, _CHECK_EPISODES, _CHECK_SEED, steps
+        )
+        evaluation = run_evaluation(
+            episodes, self.workers, None, lambda done: self.report("scoring", done, len(episodes))
+        )
+        scores = {level: result.mean_score for level, result in evaluation.levels.items()}
+        return {"world": world, "seed": _CHECK_SEED, "episodes": _CHECK_EPISODES, "steps": steps, "mean_scores": scores}
+
+    def _seed(self, purpose: str, number: int) -> int:
+        return int(np.random.SeedSequence([self.seed, number, *purpose.encode()]).generate_state(1)[0])

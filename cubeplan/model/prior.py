@@ -1,0 +1,67 @@
+"""The feedback law that iCEM searches around: reach for the anchors, or squeeze and carry."""
+
+import torch
+from torch import Tensor
+
+from cubeplan.control.signals import JOINT_RESIDUALS, MOVE_RESIDUALS, SQUEEZE_RESIDUAL, TURN_RESIDUALS, Guide, State
+from cubeplan.model.features import Geometry
+from cubeplan.robot.commands import KP_NM_RAD
+from cubeplan.robot.statics import unit_squeeze
+from cubeplan.settings import PriorSettings
+from cubeplan.spatial import constant, cross, dot, limit_length, norm, rotate, rotvec_between
+
+_STANDOFF_M = 0.002  # A tip that arrives early waits here, so as not to push the cube.
+_APPROACH_HEIGHT_M = 0.018
+_ORBIT_RADIUS_M = 0.078  # Clears the cube's corners.
+_LOST_GAPS_M = (0.004, 0.010)  # Between these, a gripping tip turns to finding its anchor again.
+
+
+def joint_residuals_rad(residuals: Tensor, gains: PriorSettings) -> Tensor:
+    return residuals[JOINT_RESIDUALS].reshape(3, 3, -1) * gains.joint_residual_rad
+
+
+def guided_offsets_rad(
+    state: State, geometry: Geometry, guide: Guide, residuals: Tensor, gains: PriorSettings
+) -> Tensor:
+    """The prior's action with the planner's residuals."""
+    fingers, contacts = geometry
+    lost = ((contacts.gaps_m - _LOST_GAPS_M[0]) / (_LOST_GAPS_M[1] - _LOST_GAPS_M[0])).clip(0, 1)
+    free = torch.maximum(lost, 1 - guide.grip)
+    reach_m = limit_length(_way_to_anchors_m(state, geometry, guide) * gains.reach_gain, gains.reach_step_m)
+    tip_motion_m = reach_m * free + _carry_m(state, contacts.arms_m, guide, residuals, gains) * guide.grip
+
+    squeeze_n = guide.squeeze_n + residuals[SQUEEZE_RESIDUAL] * gains.squeeze_residual_n
+    forces_n = (guide.support_n + unit_squeeze(contacts.arms_m, guide.shares) * squeeze_n) * (1 - free)
+    pressing_rad = fingers.torques_nm(forces_n) / constant(KP_NM_RAD, forces_n)
+    # The lower joint has almost no inertia to damp.
+    braking_rad = state.velocities_rad_s * (gains.damping_s * constant([1.0, 1.0, 0.0], forces_n))
+    return fingers.joint_motion(tip_motion_m) + pressing_rad - braking_rad + joint_residuals_rad(residuals, gains)
+
+
+def _carry_m(state: State, arms_m: Tensor, guide: Guide, residuals: Tensor, gains: PriorSettings) -> Tensor:
+    """The tips' motion when the cube takes one step towards the target."""
+    move_m = limit_length((guide.target_position_m - state.position_m) * gains.move_gain, gains.move_step_m)
+    turn_rad = limit_length(
+        rotvec_between(state.rotation, guide.target_rotation) * gains.turn_gain, gains.turn_step_rad
+    )
+    move_m = move_m + guide.trim_move_m + residuals[MOVE_RESIDUALS] * gains.move_residual_m
+    turn_rad = turn_rad + guide.trim_turn_rad + residuals[TURN_RESIDUALS] * gains.turn_residual_rad
+    return move_m[:, None] + cross(turn_rad[:, None], arms_m)
+
+
+def _way_to_anchors_m(state: State, geometry: Geometry, guide: Guide) -> Tensor:
+    """From each tip to its next waypoint: down onto its anchor if it is in front of that face, else round the cube."""
+    local_m = geometry.contacts.local_m
+    from_anchor_m = local_m - guide.anchors_m
+    height_m = dot(from_anchor_m, guide.faces)
+    aside_m = norm(from_anchor_m - guide.faces * height_m)
+    approach_m = guide.anchors_m + guide.faces * (_STANDOFF_M + (0.5 * aside_m).clip(max=_APPROACH_HEIGHT_M))
+
+    outward = local_m / norm(local_m)
+    heading = guide.faces + 0.6 * state.rotation[2][:, None]  # Leaning upwards keeps clear of table and wall.
+    heading = heading - outward * dot(heading, outward)
+    ahead = outward + heading * (0.8 / norm(heading))
+    orbit_m = ahead * (_ORBIT_RADIUS_M / norm(ahead))
+
+    behind = (height_m * (-1 / 0.008) - 0.5).clip(0, 1)
+    return rotate(state.rotation[:, :, None], approach_m + (orbit_m - approach_m) * behind - local_m)

@@ -1,0 +1,58 @@
+"""An episode to watch: in a window, as a video, or as a job folder."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from cubeplan.control.recorder import Recorder
+from cubeplan.errors import CubeplanError
+from cubeplan.logs.job import USER_FOLDER, require_no_job, write_job
+from cubeplan.robot.limits import STEP_S
+from cubeplan.sim.episode import Episode, Outcome, Simulation
+from cubeplan.sim.job_logger import JobLogger
+from cubeplan.sim.render import View
+
+
+def dry_run(
+    episode: Episode,
+    *,
+    gui: bool = False,
+    video: Path | None = None,
+    output: Path | None = None,
+    on_step: Callable[[int], None] = lambda step: None,
+) -> Outcome:
+    if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        raise CubeplanError("--gui needs a screen, and DISPLAY is not set; --video FILE works without one")
+    if output:
+        require_no_job(output)
+    simulation = Simulation(episode, gui)
+    view = View(simulation.robot.scene, simulation.goal) if gui or video else None
+    with ExitStack() as stack:
+        if video:
+            from cubeplan.logs.video import video_writer  # Loading the codecs takes a while.
+
+            add_frame = stack.enter_context(
+                video_writer(video, round(1 / (simulation.controller.period_steps * STEP_S)))
+            )
+        if output:
+            (output / USER_FOLDER).mkdir(parents=True, exist_ok=True)
+            recorder = stack.enter_context(closing(Recorder(output / USER_FOLDER, simulation.controller.description)))
+            logger = JobLogger(simulation.robot)
+        started_s = time.monotonic()
+        for tick in simulation.run():
+            step = tick.observation.step
+            if view:
+                view.show_goal(step)
+            if view and video:
+                add_frame(view.picture())
+            if output:
+                recorder.add(tick)
+            if gui:
+                time.sleep(max(0.0, started_s + step * STEP_S - time.monotonic()))
+            on_step(step)
+    if output:
+        write_job(output, logger.job(simulation.goal))
+    return simulation.outcome()
