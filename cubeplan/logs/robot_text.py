@@ -74,6 +74,8 @@ def _check_text(text: TextIO) -> None:
                 raise CubeplanError(f"over the limit of {MAX_STEPS:,} steps")
             if len(line) == MAX_LINE_CHARACTERS:
                 raise CubeplanError(f"line {number} is over the limit of {MAX_LINE_CHARACTERS:,} characters")
+            if "\0" in line:
+                raise CubeplanError(f"line {number} has NUL bytes: an unfinished download, or not UTF-8 text")
     except UnicodeDecodeError:
         raise CubeplanError("not UTF-8 text; save it as UTF-8") from None
 
@@ -81,7 +83,7 @@ def _check_text(text: TextIO) -> None:
 def _read_table(text: TextIO) -> Array:
     """A row a step, with the columns in the order of `_FIELDS`."""
     lines = ((number, line.strip(" \n")) for number, line in enumerate(text, start=1) if line.strip(" \t,;\n"))
-    header = next((line for _, line in lines if FIRST_COLUMN in line), None)
+    header = next((line.lower() for _, line in lines if FIRST_COLUMN in line.lower()), None)
     if header is None:
         raise CubeplanError(f"not a robot log: no line names the column {FIRST_COLUMN}")
     delimiter = max(",;\t", key=header.count) if re.search("[,;\t]", header) else " "

@@ -13,7 +13,8 @@ from cubeplan.errors import CubeplanError
 from cubeplan.logs.files import new_file
 from cubeplan.spatial import Array
 
-_ENCODINGS = {".mp4": ("libx264", "yuv420p"), ".gif": ("gif", "pal8")}  # Codec and pixel format.
+# Codec, pixel format and options. The quick preset also holds far fewer frames in memory.
+_ENCODINGS = {".mp4": ("libx264", "yuv420p", {"preset": "veryfast"}), ".gif": ("gif", "pal8", {})}
 
 
 @contextmanager
@@ -21,9 +22,9 @@ def video_writer(path: Path, frames_per_s: int, overwrite: bool = False) -> Iter
     """A function that appends one RGB frame, `[rows, columns, 3]` of `uint8`, to an .mp4 or .gif file."""
     if path.suffix.lower() not in _ENCODINGS:
         raise CubeplanError(f"{path}: a video's name must end in {' or '.join(_ENCODINGS)}")
-    codec, pixel_format = _ENCODINGS[path.suffix.lower()]
+    codec, pixel_format, options = _ENCODINGS[path.suffix.lower()]
     with new_file(path, overwrite) as draft, av.open(str(draft), "w") as container:
-        stream: Any = container.add_stream(codec, rate=frames_per_s)
+        stream: Any = container.add_stream(codec, rate=frames_per_s, options=options)
         stream.pix_fmt = pixel_format
 
         def append(rgb: Array) -> None:

@@ -53,6 +53,7 @@ CASES = [
     ("robot_data.dat", re.sub(rb"1700000000\.\d+", b"1.7E+09", text(LINES)), "timestamps were rounded"),
     ("robot_data.dat", text([LINES[0], "0" * 20_000]), "line 2 is over the limit"),
     ("robot_data.dat", text(LINES) + b"\n" * 500_000, "over the limit"),
+    ("robot_data.dat", text(LINES) + bytes(50), "line 6 has NUL bytes"),
     ("robot_data.dat", text([*LINES, "é"], "latin-1"), "not UTF-8"),
     ("camera_data.dat", patched(CAMERA, 20, "<ii", 10**5, 10**5), "limit is 720"),
     ("camera_data.dat", patched(CAMERA, 28, "<i", 16), "OpenCV type 16"),
