@@ -105,7 +105,7 @@ def test_the_weights_of_the_clone_take_precedence(host, image, job):
 
 
 def test_the_code_of_the_clone_takes_precedence(host, image, job):
-    (job / "ws/src/usercode/cubeplan/control/entry.py").write_text("def main():\n    print('from the clone')\n")
+    (job / "ws/src/usercode/cubeplan/control/entry.py").write_text("def main(_): print('from the clone')\n")
     assert run_job(host, image, job)[0].stdout == "from the clone\n"
 
 

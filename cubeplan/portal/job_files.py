@@ -1,0 +1,79 @@
+"""The two files that describe a job, `roboch.json` and `goal.json`, held to the portal's own rules."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from cubeplan.documents import Document, validate
+from cubeplan.errors import CubeplanError
+from cubeplan.task.cube import HALF_WIDTH_M, MAX_GOAL_HEIGHT_M, MAX_GOAL_RADIUS_M
+from cubeplan.task.goal import EPISODE_STEPS, MAX_EPISODE_STEPS, Goal, goal_from_portal
+
+_CORNER_TOLERANCE_M = 1e-10
+
+
+class JobConfig(Document):
+    """`roboch.json`. The portal ignores a misspelt key and silently shortens a long episode; this refuses both."""
+
+    repository: str = Field(min_length=1)
+    email: str = Field(pattern=r"^\S+@\S+$")
+    singularity_image: str = Field(min_length=1)  # Optional on the portal, but its own image cannot run cubeplan.
+    branch: str = Field("master", min_length=1)
+    git_deploy_key: str = ""
+    episode_length: int = Field(EPISODE_STEPS, ge=1, le=MAX_EPISODE_STEPS)
+    submission_runner: str = ""
+
+
+class _GoalConfig(Document):
+    difficulty: int | None = Field(None, ge=1, le=4)
+    goal: dict[str, Any] | list[Any] = Field(default_factory=dict)
+
+
+def read_job_config(path: Path) -> JobConfig:
+    return validate(JobConfig, _read_json(path), path.name)
+
+
+def describe_goal(path: Path) -> str:
+    """What the portal will make of this `goal.json`, if it accepts it."""
+    if not path.exists():
+        return "none, so the portal will sample a goal of level 4"
+    # The organisers' example switches a key off by naming it `_goal`.
+    content = _read_json(path)
+    config = validate(_GoalConfig, {key: content[key] for key in content if not key.startswith("_")}, path.name)
+    if config.difficulty is None and not isinstance(config.goal, list):
+        raise CubeplanError(f"{path.name}: difficulty is missing; only a trajectory does without")
+    if "goal" not in content:
+        return f"level {config.difficulty}, sampled by the portal"
+    is_trajectory = isinstance(config.goal, list)
+    if not is_trajectory and "orientation" not in config.goal:
+        raise CubeplanError(f"{path.name}: the portal needs an orientation at every level, such as [0, 0, 0, 1]")
+    goal = goal_from_portal(config.goal if is_trajectory else config.model_dump())
+    assert goal is not None
+    _require_exact_bounds(goal)
+    return "a trajectory" if is_trajectory else f"level {goal.difficulty} at {goal.positions_m[0].tolist()} m"
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise CubeplanError(f"{path}: no such file; docs/submitting.md has an example")
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise CubeplanError(f"{path.name}: not valid JSON ({error})") from None
+    if not isinstance(content, dict):
+        raise CubeplanError(f"{path.name}: expected a JSON object")
+    return content
+
+
+def _require_exact_bounds(goal: Goal) -> None:
+    """`run` forgives rounding at the edge of the goal space, and a tilt that does not count. The portal does not."""
+    x_m, y_m, z_m = goal.positions_m.T
+    lowest_m = max(HALF_WIDTH_M, goal.pose_at(0).resting_height_m - _CORNER_TOLERANCE_M)
+    if np.any((np.hypot(x_m, y_m) > MAX_GOAL_RADIUS_M) | (z_m < lowest_m) | (z_m > MAX_GOAL_HEIGHT_M)):
+        raise CubeplanError(
+            f"goal: the portal takes heights from {lowest_m:.6g} m (at this orientation) to {MAX_GOAL_HEIGHT_M} m, "
+            f"within {MAX_GOAL_RADIUS_M:.6g} m of the centre"
+        )

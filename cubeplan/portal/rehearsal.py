@@ -1,0 +1,39 @@
+"""Loads the weights and times the planner. `check` runs this as a program, so that the clone's own code does it."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from cubeplan.control.controller import Controller
+from cubeplan.control.entry import job_settings
+from cubeplan.control.weights import find_weights, load_weights
+from cubeplan.errors import CubeplanError
+from cubeplan.robot.limits import START_RAD
+from cubeplan.robot.protocol import CameraPose, Observation
+from cubeplan.task.cube import HALF_WIDTH_M, MAX_GOAL_HEIGHT_M
+from cubeplan.task.goal import Goal
+
+TIMED_PLANS = 21
+
+
+def rehearse(repository: Path) -> dict[str, object]:
+    settings = job_settings(repository)
+    weights = load_weights(find_weights(settings, base=repository))
+    controller = Controller(settings, weights, Goal.fixed(3, [0, 0, MAX_GOAL_HEIGHT_M]))
+    resting_cube = CameraPose(0.0, np.array([0, 0, HALF_WIDTH_M]), np.array([0.0, 0.0, 0.0, 1.0]), 1.0)
+    decision = controller.act(Observation(0, 0.0, np.tile(START_RAD, 3), np.zeros(9), resting_cube), None)
+    if decision is None or not np.isfinite(decision.predicted.offsets_rad).all():
+        raise CubeplanError(f"{weights.folder}: the controller gives no finite action with these weights")
+    plan_ms = 0.0
+    if decision.problem:
+        plan_ms = float(np.median([controller.planner.solve(decision.problem).elapsed_ms for _ in range(TIMED_PLANS)]))
+    return {"weights": str(weights.folder.resolve()), "plan_ms": plan_ms, "period_ms": weights.manifest.model.step_ms}
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps(rehearse(Path(sys.argv[1]))))
+    except CubeplanError as error:
+        sys.exit(str(error))

@@ -1,0 +1,68 @@
+import json
+
+import pytest
+
+from cubeplan.errors import CubeplanError
+from cubeplan.portal.job_files import describe_goal, read_job_config
+from cubeplan.sim.engine import move_cube
+
+CONFIG = {"repository": "git@example.org:team/cubeplan.git", "email": "team@example.org", "singularity_image": "a.sif"}
+
+
+def pose(position, orientation=(0, 0, 0, 1)):
+    return {"position": position, "orientation": orientation}
+
+
+def accepts(read, path, error):
+    try:
+        read(path)
+    except error:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {},
+        {"difficulty": 2},
+        {"difficulty": "3", "_comment": "sampled"},
+        {"difficulty": 5},
+        {"difficulty": 1, "goal": None},
+        {"difficulty": 1, "goal": pose([0.1, 0, 0.0325])},
+        {"difficulty": 1, "goal": pose([0.1, 0, 0.03249])},
+        {"difficulty": 1, "goal": pose([0.13875, 0, 0.0325])},
+        {"difficulty": 1, "goal": pose([0, 0, 0.0325], [0.38, 0, 0, 0.92])},
+        {"difficulty": 3, "goal": pose([0, 0, 0.10001])},
+        {"difficulty": 3, "goal": {"position": [0, 0, 0.08]}},
+        {"difficulty": 4, "goal": pose([0, 0, 0.08], [0.38, 0, 0, 0.92])},
+        {"goal": pose([0, 0, 0.08])},
+    ],
+)
+def test_a_goal_is_accepted_exactly_if_the_portals_own_reader_accepts_it(tmp_path, content):
+    path = tmp_path / "goal.json"
+    path.write_text(json.dumps(content))
+    assert accepts(describe_goal, path, CubeplanError) == accepts(move_cube.json_goal_from_config, path, RuntimeError)
+
+
+def test_a_trajectory_or_no_goal_file_is_fine(tmp_path):
+    path = tmp_path / "goal.json"
+    assert "level 4" in describe_goal(path)
+    path.write_text('{"goal": [[0, [0, 0, 0.05]], [30000, [0.05, 0, 0.05]]]}')
+    assert describe_goal(path) == "a trajectory"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (json.dumps(CONFIG | {"brnach": "main"}), "did you mean branch"),
+        (json.dumps(CONFIG | {"episode_length": 300_001}), "episode_length"),
+        (json.dumps({"repository": "r", "email": "team@example.org"}), "singularity_image is missing"),
+        ('{"repository": "r",}', "not valid JSON"),
+        ("[]", "expected a JSON object"),
+    ],
+)
+def test_a_bad_roboch_json_is_explained(tmp_path, text, message):
+    (tmp_path / "roboch.json").write_text(text)
+    with pytest.raises(CubeplanError, match=message):
+        read_job_config(tmp_path / "roboch.json")
