@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cubeplan.cli.extras import needing_extra
 from cubeplan.errors import CubeplanError
 
 if TYPE_CHECKING:
@@ -65,7 +66,9 @@ def replay(
     """Write a video of the cameras' images, the fingers, the cube and its goal."""
     from cubeplan.logs.job import read_job
     from cubeplan.logs.records import read_records
-    from cubeplan.logs.replay import write_replay
+
+    with needing_extra("show"):
+        from cubeplan.logs.replay import write_replay
 
     write_replay(job, read_job(job), read_records(job), output, speed, overwrite)
     typer.echo(f"Wrote {output}")
@@ -80,7 +83,9 @@ def report(
     """Write one self-contained HTML page of charts."""
     from cubeplan.logs.job import read_job
     from cubeplan.logs.records import read_records
-    from cubeplan.logs.report import write_report
+
+    with needing_extra("show"):
+        from cubeplan.logs.report import write_report
 
     write_report(job, read_job(job), read_records(job), output, overwrite)
     typer.echo(f"Wrote {output}")

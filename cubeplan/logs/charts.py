@@ -3,7 +3,7 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, cast
@@ -86,14 +86,16 @@ class _Charts:
             return _chart("Reward", "The platform's reward for each step. The score is its sum.", rows)
         plans = [record.expected_costs or [np.nan] for record in self._records]
         best, mean, worst = -np.array([(min(costs), sum(costs) / len(costs), max(costs)) for costs in plans]).T
-        axes.plot(self._record_s, mean, color=_ORANGE, label="minus the expected cost: mean along the horizon")
+        self._plot_records(axes, mean, label="minus the expected cost: mean along the horizon")
         axes.fill_between(self._record_s, worst, best, color=_ORANGE, alpha=0.2, linewidth=0, label="its range")
         ticks = MaxNLocator(integer=True, steps=[1, 2, 5, 10]).tick_values(0, len(plans))
         counts = [int(tick) for tick in ticks if 0 <= tick < len(plans)]
         axes.xaxis.set_major_locator(FixedLocator(self._record_s[counts].tolist()))
         axes.set_xticklabels(map(str, counts))
         axes.set_xlabel("control step")
-        caption = "What the platform paid, and what each plan expected. Where the model is right, the plans lead."
+        caption = (
+            "What the platform paid, and what each plan expected. With a good model, the reward follows the plans."
+        )
         return _chart("Reward and expected cost", caption, rows)
 
     def _stages(self) -> Chart:
@@ -146,7 +148,7 @@ class _Charts:
 
     def _uncertainty(self) -> Chart:
         (axes,) = rows = self._rows(1, height_in=1.2)
-        axes.plot(self._record_s, self._planned(lambda record: record.uncertainty_m * 1000), color=_ORANGE)
+        self._plot_records(axes, [record.uncertainty_m * 1000 or np.nan for record in self._records])
         _start_at_zero(axes, "spread (mm)")
         caption = "How far the ensemble's members disagree about the chosen action. Peaks show where data is lacking."
         return _chart("Uncertainty", caption, rows)
@@ -154,11 +156,11 @@ class _Charts:
     def _planning_time(self) -> Chart:
         times, samples = rows = self._rows(2, height_in=1.1)
         times.plot(self._record_s[1:], np.diff(self._record_s) * 1000, color=_GREY, label="control period")
-        times.plot(self._record_s, [record.plan_ms for record in self._records], color=_ORANGE, label="planning")
+        self._plot_records(times, [record.plan_ms or np.nan for record in self._records], label="planning")
         _start_at_zero(times, "time (ms)")
-        samples.plot(self._record_s, self._planned(lambda record: record.samples), color=_ORANGE)
+        self._plot_records(samples, [record.samples or np.nan for record in self._records])
         _start_at_zero(samples, "samples")
-        return _chart("Planning time", "A plan must be ready within the control period.", rows)
+        return _chart("Planning time", "A plan must be ready within the control period. Gaps have no plan.", rows)
 
     def _robot(self) -> Chart:
         robot = self._job.robot
@@ -168,10 +170,11 @@ class _Charts:
             peaks = np.fmax.reduceat(robot.tip_force[:, finger], starts)
             forces.plot(self._step_s[starts], peaks, color=colour, linewidth=1, label=f"finger {120 * finger}")
         _start_at_zero(forces, "tip force (0-1)")
-        repeats.plot(self._step_s[starts], np.maximum.reduceat(robot.repetitions, starts), color=_INK, linewidth=1)
+        last_use = np.append(robot.repetitions[1:] == 0, True)  # Of each action that was sent.
+        repeats.plot(*_corners(self._step_s[last_use], robot.repetitions[last_use]), color=_INK, linewidth=1)
         repeats.set(ylabel="repeats", ylim=(0, 1.1 * max(robot.repetitions.max(), 1)))
         repeats.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-        caption = "The fingertip sensors, and for how many steps the robot repeated an action because none came."
+        caption = "The fingertip sensors, and for how many steps the robot repeated each action until the next came."
         return _chart("Contact and repeated actions", caption, rows)
 
     def _poses(self) -> list[tuple[str, Array, str]]:
@@ -182,8 +185,12 @@ class _Charts:
             other, scored = scored, other
         return [(*other, _GREY), (f"{scored[0]} (scored)", scored[1], _BLUE)]
 
-    def _planned(self, value_of: Callable[[Record], float]) -> list[float]:
-        return [value_of(record) if record.plan else np.nan for record in self._records]
+    def _plot_records(self, axes: Axes, values: Sequence[float], label: str | None = None) -> None:
+        """NaN leaves a gap. A value between two gaps gets a dot, as a line would not show it."""
+        known = np.pad(np.isfinite(values), 1)
+        alone = ~known[:-2] & ~known[2:]
+        axes.plot(self._record_s, values, color=_ORANGE, label=label)
+        axes.plot(self._record_s[alone], np.compress(alone, values), ".", color=_ORANGE, markersize=3)
 
     def _rows(self, count: int, height_in: float) -> list[Axes]:
         above_in, between_in, below_in = 0.28, 0.16, 0.45

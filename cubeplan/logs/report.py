@@ -60,10 +60,10 @@ def _details(job: Job, summary: Summary, records: Sequence[Record]) -> Iterator[
     yield "Repeated steps", f"{summary.repeated_steps:,}, at most {summary.longest_repeat:,} in a row"
     yield "Camera frames", f"{summary.camera_frames:,}, of which {summary.zero_confidence_frames:,} at confidence 0"
     if summary.camera_delay_s is not None:
-        yield "Camera delay", f"median {summary.camera_delay_s * 1000:.0f} ms from capture to publication"
+        yield "Camera delay", f"median {summary.camera_delay_s * 1000:.0f} ms"
     if records:
-        plan_ms = [record.plan_ms for record in records]
         yield "Control steps", f"{len(records):,}, {len(records) / (summary.steps * STEP_S):.1f} a second"
+    if plan_ms := [record.plan_ms for record in records if record.plan]:
         yield "Planning time", f"median {np.median(plan_ms):.1f} ms, longest {max(plan_ms):.1f} ms"
     if summary.robot_name:
         yield "Robot", summary.robot_name

@@ -1,6 +1,7 @@
 """Exports, videos and the report, read back with other tools."""
 
 import csv
+import sys
 from html.parser import HTMLParser
 
 import cv2
@@ -92,6 +93,13 @@ def test_a_bare_robot_log_works_and_outputs_are_replaced_only_on_request(tmp_pat
 def test_an_unknown_suffix_is_refused(tmp_path, command):
     with pytest.raises(CubeplanError, match="must end in"):
         run(command, make_job(tmp_path), tmp_path / "out.xyz")
+
+
+def test_a_missing_library_names_its_extra(tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "cubeplan.logs.replay")
+    monkeypatch.setitem(sys.modules, "av", None)
+    with pytest.raises(CubeplanError, match=r"needs av.*\[show\]"):
+        run("replay", tmp_path, tmp_path / "a.mp4")
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.gif"])
