@@ -33,29 +33,26 @@ class Cooldown:
         return cls(_state_folder(account) / "submit", SUBMIT_INTERVAL_S)
 
     def begin(self) -> None:
-        self._set_beginning(time.time())
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        self.file.touch()
+        os.utime(self.file, (time.time(),) * 2)
 
     def end(self) -> None:
-        self._set_beginning(0)
+        self.file.unlink(missing_ok=True)
 
     @contextmanager
     def turn(self, progress: Progress, waiting_for: str) -> Iterator[None]:
         """Sit out the pause and begin the next, keeping other processes waiting until the block ends."""
-        if not self.file.exists():
-            self.end()
-        with self.file.open() as lock:
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        with self.file.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            elapsed_s = max(0, time.time() - self.file.stat().st_mtime)  # The clock may have been set back.
+            began_s = self.file.stat().st_mtime if self.file.exists() else 0
+            elapsed_s = max(0, time.time() - began_s)  # The clock may have been set back.
             if elapsed_s < self.length_s:
                 progress(f"{waiting_for}; pausing {self.length_s - elapsed_s:.0f} s, as the portal asks")
                 time.sleep(self.length_s - elapsed_s)
             self.begin()
             yield
-
-    def _set_beginning(self, unix_s: float) -> None:
-        self.file.parent.mkdir(parents=True, exist_ok=True)
-        self.file.touch()
-        os.utime(self.file, (unix_s, unix_s))
 
 
 def _state_folder(account: Account) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from cubeplan.control.records import RECORDS_FILE
-from cubeplan.sim.robot import SimulatedRobot, sample_task
+from cubeplan.sim.robot import TRUTH_STEPS, SimulatedRobot, sample_task
 from cubeplan.sim.world import World
 from cubeplan.task.cube import HALF_WIDTH_M
 from tests.deployment.container import Host
@@ -17,6 +17,7 @@ from tests.portal_robot.backend import Backend
 
 MAX_ADDED_BYTES = 100e6
 MAX_STEPS = 30_000
+HELD_STEPS = 2000
 LIFTED_M = HALF_WIDTH_M + 0.035  # More than tipping the cube onto a corner raises its centre.
 
 
@@ -56,7 +57,8 @@ def job(host, image):
 
 
 def is_lifted(robot):
-    return bool(robot.true_poses) and all(pose[2] > LIFTED_M for pose in robot.true_poses[-50:])
+    recent_poses = robot.true_poses[-HELD_STEPS // TRUTH_STEPS :]
+    return robot.step >= HELD_STEPS and all(pose[2] > LIFTED_M for pose in recent_poses)
 
 
 def run_job(host, image, job):
