@@ -60,7 +60,7 @@ class CostSettings(Document):
 
 class StageSettings(Document):
     squeeze_n: PositiveFloat
-    third_finger_share: PositiveFloat
+    third_finger_share: float = Field(gt=0, lt=1)
     grip_distance_m: PositiveFloat
     release_angle_rad: PositiveFloat
     trim_rate: Fraction

@@ -1,8 +1,6 @@
 """`cubeplan collect`, `cubeplan train` and `cubeplan retrain`."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from enum import Enum
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from cubeplan.cli.extras import needing_extra
 from cubeplan.cli.options import AsJson, Assignments, Config, Seed, WeightsFolder, Workers, progress_bar
 from cubeplan.errors import CubeplanError
 
@@ -36,7 +35,7 @@ def collect(
     assignments: Assignments = None,
 ) -> None:
     """Gather simulated transitions, for `train --data`."""
-    with _needing_train_extra():
+    with needing_extra("train"):
         from cubeplan.control.weights import find_weights
         from cubeplan.learn import collect as collection
         from cubeplan.learn.dataset import dataset_bytes
@@ -64,7 +63,7 @@ def train(
     assignments: Assignments = None,
 ) -> None:
     """Build weights from nothing. Progress is kept in DIR.work, and the same command resumes from there."""
-    with _needing_train_extra():
+    with needing_extra("train"):
         from cubeplan.learn.train import Training
         from cubeplan.settings import load_settings
 
@@ -85,7 +84,7 @@ def retrain(
     assignments: Assignments = None,
 ) -> None:
     """Fine-tune the weights on jobs, and test the result on some that are held out."""
-    with _needing_train_extra():
+    with needing_extra("train"):
         from cubeplan.control.weights import find_weights
         from cubeplan.learn import retrain as retraining
         from cubeplan.settings import load_settings
@@ -110,11 +109,3 @@ def retrain(
         "the retrained weights" if result.improved else "the starting weights, since retraining did not improve them"
     )
     typer.echo(f"{output} holds {verdict}")
-
-
-@contextmanager
-def _needing_train_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise CubeplanError(f"this needs {error.name}; in the checkout, run: pip install '.[train]'") from None

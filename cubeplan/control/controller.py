@@ -32,7 +32,6 @@ class Decision:
     predicted: StepResult  # Holds the action.
     solution: Solution | None  # The plan that the action came from.
     problem: Problem | None  # The next one to solve.
-    blind: bool  # The camera has stopped giving poses.
 
 
 class Controller:
@@ -53,6 +52,7 @@ class Controller:
         self._stages = Stages(self._settings.stages, self.period_steps * STEP_S)
         self._routed: tuple[Goal, tuple[float, ...]] | None = None
         self._gripping = False
+        self.blind = False  # The camera has stopped giving poses.
         self._goal_at(0)
 
     def act(self, observation: Observation, solution: Solution | None) -> Decision | None:
@@ -63,14 +63,14 @@ class Controller:
         settings = self._settings
         self.estimator = self.estimator or Estimator(settings.adaptation_rate, observation.time_s)
         state = self.estimator.update(observation)
-        blind = observation.time_s - self.estimator.filter.seen_s > _BLIND_S
-        if state is None or (blind and not self._gripping):
+        self.blind = observation.time_s - self.estimator.filter.seen_s > _BLIND_S
+        if state is None or (self.blind and not self._gripping):
             return None
         goal = self._goal_at(observation.step)
         if settings.exploration.mode == "random":
             predicted = predict(self._weights.session, state, self._explorer.random_offsets_rad(state))
             self.estimator.expect(state, predicted)
-            return Decision("random", goal, state, predicted, None, None, blind)
+            return Decision("random", goal, state, predicted, None, None)
 
         stage, guide = self._guide(state, goal.pose_at(observation.step), goal.orientation_counts)
         if bool(guide.grip) != self._gripping:  # The model errs in other ways with the cube than without.
@@ -89,7 +89,7 @@ class Controller:
         problem = Problem(
             step, predicted.state, solution.plan if solution else None, distance_m, self._stages.legs_begun
         )
-        return Decision(stage, goal, state, predicted, solution, problem if settings.planner.enabled else None, blind)
+        return Decision(stage, goal, state, predicted, solution, problem if settings.planner.enabled else None)
 
     def _goal_at(self, step: int) -> Goal:
         goal = self._goal or self._explorer.goal_at(step)

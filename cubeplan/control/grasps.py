@@ -29,6 +29,7 @@ class Grasps:
     faces: Array
     anchors_m: Array
     shares: Array
+    pinching: Array  # [3 fingers, n]: false for the third finger.
 
 
 @cache
@@ -40,7 +41,7 @@ def all_grasps(settings: StageSettings) -> Grasps:
                 faces.append(np.roll([steadied, pinched, -pinched], third_finger, axis=0))
                 shares.append(np.roll([settings.third_finger_share, 1.0, 1.0], third_finger))
     normals, weights = np.transpose(faces), np.transpose(shares)
-    return Grasps(normals, normals * (HALF_WIDTH_M + TOUCH_DISTANCE_M), weights / weights.sum(0))
+    return Grasps(normals, normals * (HALF_WIDTH_M + TOUCH_DISTANCE_M), weights / weights.sum(0), weights == 1)
 
 
 def holding_forces_n(fingers: Fingers, arms_m: Array, shares: Array, settings: StageSettings) -> tuple[Array, Array]:
@@ -50,8 +51,11 @@ def holding_forces_n(fingers: Fingers, arms_m: Array, shares: Array, settings: S
     return support_n, np.clip(0.92 * strongest_n, _WEAKEST_SQUEEZE_N, settings.squeeze_n)
 
 
-def discomfort_s(settings: StageSettings, positions_m: Array, rotations: Array) -> Array:
-    """`[grasps, poses]`: the risk of each grasp at each pose, as the detour in seconds that is worth avoiding it."""
+def discomfort_s(settings: StageSettings, positions_m: Array, rotations: Array, lasting: bool = False) -> Array:
+    """`[grasps, poses]`: the risk of each grasp at each pose, as the detour in seconds that is worth avoiding it.
+
+    Unless the pose is a `lasting` one, it matters little whether the third finger can reach.
+    """
     grasps, turned = all_grasps(settings), rotations[:, :, None, None]
     arms_m, normals = rotate(turned, grasps.anchors_m[..., None]), rotate(turned, grasps.faces[..., None])
     tips_m, shares = positions_m[:, None, None] + arms_m, grasps.shares[..., None]
@@ -70,9 +74,16 @@ def discomfort_s(settings: StageSettings, positions_m: Array, rotations: Array) 
 
     per_finger_s = _shortfall(link_clearance, 0.4) ** 2 * 3 + _shortfall(link_clearance, 0.05) * 12
     per_finger_s += _shortfall(-friction_needed, -0.3) * 1.5 + _shortfall(-friction_needed, -0.45) * 8
-    per_finger_s += (_shortfall(joint_room_rad, 0.15) * 2 + _shortfall(joint_room_rad, 0.0) * 12).sum(0)
-    per_finger_s += _shortfall(arena_room_m, 0.005) * 250 + norm(fingers.tips_m - tips_m) * 250
-    return per_finger_s.sum(0)
+    per_finger_s += _shortfall(arena_room_m, 0.005) * 250
+    reach_s = (_shortfall(joint_room_rad, 0.15) * 2 + _shortfall(joint_room_rad, 0.0) * 12).sum(0)
+    reach_s += norm(fingers.tips_m - tips_m) * 250
+    return (per_finger_s + np.where(grasps.pinching[..., None] | lasting, reach_s, reach_s.clip(max=0.6))).sum(0)
+
+
+def out_of_reach_m(tips_m: Array) -> Array:
+    """How far short of these points each finger stops."""
+    angles_rad = inverse_kinematics(tips_m).clip(LOWEST_RAD[:, None], _STRAIGHTEST_RAD[:, None])
+    return norm(Fingers(angles_rad).tips_m - tips_m)
 
 
 def _shortfall(value: Array, wanted: float) -> Array:

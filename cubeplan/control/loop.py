@@ -57,10 +57,8 @@ def _tick(robot: Robot, controller: Controller, planning: Planning, observation:
         # With no new command the driver repeats the last, which holds a position and keeps any grip.
         return Tick(observation, None, f"control failed ({error!r}); holding still")
     robot.send(command)
-    if decision is None:
-        return Tick(observation, None, "the camera does not see the cube; waiting clear of it")
-    if decision.problem is not None:
+    if decision is not None and decision.problem is not None:
         planning.start(decision.problem)
-    return Tick(
-        observation, decision, "the camera does not see the cube; holding it by touch" if decision.blind else warning
-    )
+    if controller.blind:
+        warning = f"the camera does not see the cube; {'holding it by touch' if decision else 'waiting clear of it'}"
+    return Tick(observation, decision, warning)

@@ -9,17 +9,19 @@ from cubeplan.robot.commands import KP_NM_RAD
 from cubeplan.robot.contact import find_contacts
 from cubeplan.robot.kinematics import TIP_RADIUS_M, Fingers
 from cubeplan.spatial import Array, cross, dot, norm, turn_frame
-
-LEVER_M = 0.04  # Turns an angle of the cube into a length.
+from cubeplan.task.cube import LEVER_M
 
 _HOLDING_GAP_M = 0.006
 _HOLDING_FORCE_N = 0.15
 _CLEAR_GAP_M = 0.012
 _TIP_TRUST = 10.0  # How much more precise a holding tip is than the model.
 # Standard deviations of a step's error: a fixed part, and a fraction of the motion.
-_HELD_ERROR_M, _HELD_ERROR_FRACTION = 2e-5, 0.12
+_HELD_ERROR_M, _HELD_ERROR_FRACTION = 1e-5, 0.12
 _LOOSE_ERROR_M, _LOOSE_ERROR_FRACTION = 1e-3, 0.5
+_PINCHED_ERROR_M = 5e-4  # Two tips cannot feel a turn about the line between them.
+_MODEL_ERROR_M = 1e-3
 _RESTING_ERROR_M = 1e-4
+_TREMOR_M = 6e-5  # Errors this small come and go with the motion, and do not add up.
 
 
 @dataclass(frozen=True)
@@ -58,16 +60,16 @@ def cube_motion(before: State, predicted: StepResult, angles_rad: Array) -> Moti
     touched_motion_m = tip_motion_m + cross(fingers.tip_turn(joint_motion_rad), to_surface_m)
     levers = (halfway.arms_m + to_surface_m) / LEVER_M
     moves = np.broadcast_to(np.eye(3)[:, :, None], (3, 3, 3))
-    rows = (
-        np.concatenate([moves, cross(moves, levers[:, None])], axis=1)[:, :, holding].transpose(0, 2, 1).reshape(-1, 6)
-    )
+    per_twist = np.concatenate([moves, cross(moves, levers[:, None])], axis=1)  # [3, 6, fingers]
+    rows = per_twist[..., holding].swapaxes(1, 2).reshape(-1, 6)
     measured_m = touched_motion_m[:, holding].ravel()
     trust = _TIP_TRUST**2 if holding.sum() >= 2 else 0.0
     twist_m = np.linalg.solve(trust * rows.T @ rows + np.eye(6), trust * rows.T @ measured_m + expected)
 
     if holding.sum() >= 2:
-        slip_m = np.linalg.norm(rows @ twist_m - measured_m)
-        error_m = _HELD_ERROR_M + _HELD_ERROR_FRACTION * norm(twist_m) + slip_m + _LOOSE_ERROR_M * (not holding.all())
+        doubt_m = _HELD_ERROR_FRACTION * norm(twist_m) + np.linalg.norm(rows @ twist_m - measured_m)
+        dispute_m = max(0.0, norm(twist_m - expected) - _MODEL_ERROR_M)  # Tips that all slip alike feel nothing.
+        error_m = _HELD_ERROR_M + max(0.0, doubt_m - _TREMOR_M) + dispute_m + _PINCHED_ERROR_M * (not holding.all())
     else:
         error_m = _LOOSE_ERROR_M + _LOOSE_ERROR_FRACTION * norm(twist_m) + float(predicted.uncertainty)
     return Motion(twist_m[:3], twist_m[3:] / LEVER_M, float(error_m) ** 2)

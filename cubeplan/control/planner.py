@@ -11,6 +11,8 @@ from cubeplan.control.signals import RESIDUAL_SIZE, State
 from cubeplan.settings import PlannerSettings
 from cubeplan.spatial import Array
 
+_CALM_SPREAD, _CALM_EFFORT = 0.12, 0.3  # So narrow a search needs few samples.
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -56,6 +58,7 @@ class Planner:
 
         nearness = problem.distance_m / max(self._settings.calm_distance_m, 1e-9)
         spread = min(1.0, max(self._settings.calmest, nearness))
+        effort = min(effort, _CALM_EFFORT) if spread < _CALM_SPREAD else effort
         plan = self._search.plan(cost_of, problem.previous, spread=spread, effort=effort, guesses=self._prior_alone)
         positions_m, rotations = (
             np.array([s.position_m for s in best_states]),

@@ -4,10 +4,10 @@ from collections import deque
 
 import numpy as np
 
-from cubeplan.control.odometry import LEVER_M, Motion
+from cubeplan.control.odometry import Motion
 from cubeplan.robot.protocol import CameraPose
-from cubeplan.spatial import Array, norm, rotvec_between, turn_frame
-from cubeplan.task.cube import Pose
+from cubeplan.spatial import Array, norm, turn_frame
+from cubeplan.task.cube import LEVER_M, Pose, pose_error_m
 
 _LONGEST_DELAY_S = 1.0
 _NOISE_WINDOW = 24
@@ -16,6 +16,7 @@ _JUMP_QUANTILE, _JUMP_PER_STD = 0.3, 1.69  # That quantile of the distance betwe
 _LEAST_NOISE_M = 2e-5
 _NOISE_PER_DOUBT = 50.0  # Noise grows by this factor per unit of confidence below the usual.
 _OUTLIER_STDS = 5.5
+_DRIFT_RATE, _DRIFT_STDS = 0.1, 1.1  # Noise alone gives a running mean of 0.23 on each axis.
 
 
 class PoseFilter:
@@ -33,7 +34,7 @@ class PoseFilter:
         self._last_seen: Pose | None = None  # The last frame, moved along with `_past`.
         self._jumps_m = deque(_FIRST_JUMPS_M, maxlen=_NOISE_WINDOW)
         self._confidences: deque[float] = deque(maxlen=_NOISE_WINDOW)
-        self._doubted = False
+        self._doubted, self._drift = False, np.zeros((3, 2))
 
     def move(self, time_s: float, motion: Motion) -> None:
         if self.pose is not None:
@@ -50,7 +51,7 @@ class PoseFilter:
         self._confidences.append(camera.confidence)
         doubt = max(0.0, float(np.median(self._confidences)) - camera.confidence)
         if self._last_seen is not None:
-            self._jumps_m.append(_distances_m(_difference(self._last_seen, seen)))
+            self._jumps_m.append(norm(pose_error_m(self._last_seen, seen)))
         self._last_seen = seen
         usual_noise_m = np.quantile(self._jumps_m, _JUMP_QUANTILE, axis=0) / _JUMP_PER_STD + _LEAST_NOISE_M
         self.noise_m = usual_noise_m * (1 + _NOISE_PER_DOUBT * doubt)
@@ -62,17 +63,19 @@ class PoseFilter:
         if self._past is None:
             self._variances_m2 = noise_m2
             return seen
-        surprise = _difference(self._past, seen)
-        surprise_m2 = _distances_m(surprise) ** 2
+        surprise_m = pose_error_m(self._past, seen)
         was_doubted, self._doubted = self._doubted, False
-        if (surprise_m2 > _OUTLIER_STDS**2 * (self._variances_m2 + noise_m2)).any():
+        if (norm(surprise_m) ** 2 > _OUTLIER_STDS**2 * (self._variances_m2 + noise_m2)).any():
             if not was_doubted:
                 self._doubted = True
                 return self._past
-            self._variances_m2 = self._variances_m2 + surprise_m2  # Twice in a row: it is the belief that is wrong.
+            self._variances_m2 = self._variances_m2 + norm(surprise_m) ** 2  # Twice in a row: the belief is wrong.
+        # A belief that has drifted shows in surprises that keep pointing the same way.
+        self._drift += _DRIFT_RATE * (surprise_m / np.sqrt(self._variances_m2 + noise_m2) - self._drift)
+        self._variances_m2 = np.maximum(self._variances_m2, _DRIFT_RATE * noise_m2 * (norm(self._drift) > _DRIFT_STDS))
         gains = self._variances_m2 / (self._variances_m2 + noise_m2)
         self._variances_m2 = self._variances_m2 * (1 - gains)
-        return _moved(self._past, Motion(surprise.move_m * gains[0], surprise.turn_rad * gains[1], 0.0))
+        return _moved(self._past, Motion(surprise_m[:, 0] * gains[0], surprise_m[:, 1] * gains[1] / LEVER_M, 0.0))
 
     def _catch_up(self, time_s: float) -> None:
         """Bring the past belief forward to `time_s`."""
@@ -89,11 +92,3 @@ class PoseFilter:
 
 def _moved(pose: Pose, motion: Motion) -> Pose:
     return Pose(pose.position_m + motion.move_m, turn_frame(motion.turn_rad, pose.rotation))
-
-
-def _difference(start: Pose, end: Pose) -> Motion:
-    return Motion(end.position_m - start.position_m, rotvec_between(start.rotation, end.rotation), 0.0)
-
-
-def _distances_m(motion: Motion) -> Array:
-    return np.array([norm(motion.move_m), norm(motion.turn_rad) * LEVER_M])

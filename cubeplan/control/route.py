@@ -7,8 +7,10 @@ import numpy as np
 
 from cubeplan.control.grasps import all_grasps, discomfort_s
 from cubeplan.settings import StageSettings
-from cubeplan.spatial import Array, angle_between, compose, dot, norm, rotation_from_rotvec, unrotate
+from cubeplan.spatial import Array, angle_between, compose, dot, limit_length, norm, rotation_from_rotvec, unrotate
 from cubeplan.task.cube import HALF_WIDTH_M, Pose
+
+RELEASE_DISTANCE_M = 0.035  # This near the centre is near enough to let go.
 
 _YAWS = 24
 _REGRASP_S = 0.7
@@ -16,6 +18,8 @@ _TURN_S_PER_RAD = 0.3
 _WIDEST_TURN_RAD = 2.0  # Comfort at both ends of a wider turn says little about its middle.
 _REACH_S_PER_RAD = 0.15
 _HOLD_WEIGHT = 4.0  # The last pose is held for minutes, the others for a moment.
+_HOPELESS_S = 4.0  # Leaving out such grasps saves most of the work.
+_HARD_GOAL_S, _EASE_M = 0.6, 0.008
 _MOST_REGRASPS = 3
 _CENTRE_M = np.array([0.0, 0.0, HALF_WIDTH_M])
 
@@ -42,20 +46,43 @@ class Leg:
 
 class Router:
     def __init__(self, settings: StageSettings, goal: Pose, orientation_counts: bool) -> None:
-        """Finds, by value iteration, the time from every resting pose to the goal."""
         self._settings, self._goal = settings, goal
-        finals = goal.rotation[..., None] if orientation_counts else _RESTING
-        self._rotations = np.concatenate([_RESTING, finals], axis=2)
-        resting_s, hold_s = _resting_discomfort_s(settings), discomfort_s(settings, goal.position_m[:, None], finals)
-        hold_s = (hold_s - hold_s.min()) * _HOLD_WEIGHT
-        # [grasps, targets]: the time still needed after carrying the cube there with that grasp.
-        self._remaining_s = np.concatenate([np.full_like(resting_s, np.inf), hold_s], axis=1).astype(np.float32)
-        turn_s = _turn_s(_RESTING[..., None], self._rotations[:, :, None]).astype(np.float32)
-        grasps, rests = np.nonzero(resting_s < _HOLD_WEIGHT)  # The rest are hopeless, and most of the work.
+        self._finals = goal.rotation[..., None] if orientation_counts else _RESTING
+        self._rotations = np.concatenate([_RESTING, self._finals], axis=2)
+        self._turns_s = _turn_s(_RESTING[..., None], self._rotations[:, :, None]).astype(np.float32)
+        self._put_down_s = _resting_discomfort_s(settings) + _REGRASP_S
+        self._hold_s = self._goal_discomfort_s() * _HOLD_WEIGHT
+        self._solve()
+
+    def ease_goal(self) -> None:
+        """After a drop at a goal that every grasp finds hard, settle for a point nearer the arena's axis.
+
+        Sideways error is the cheapest kind, and far cheaper than dropping the cube again and again.
+        """
+        before_s, position_m = self._goal_discomfort_s(), self._goal.position_m
+        if before_s.min() > _HARD_GOAL_S:
+            inward_m = limit_length(position_m * [-1, -1, 0], _EASE_M)
+            self._goal = Pose(position_m + inward_m, self._goal.rotation)
+            self._hold_s += (self._goal_discomfort_s() - before_s) * _HOLD_WEIGHT
+            self._solve()
+
+    def _goal_discomfort_s(self) -> Array:
+        return discomfort_s(self._settings, self._goal.position_m[:, None], self._finals, lasting=True)
+
+    def discourage(self, leg: Leg, seconds: float) -> None:
+        """Make routes that end a leg with this grasp look longer, so that what did not help is not repeated."""
+        (self._hold_s if leg.final else self._put_down_s)[leg.grasp] += seconds
+        self._solve()
+
+    def _solve(self) -> None:
+        """Value iteration for `[grasps, targets]`: the time still needed after carrying the cube there."""
+        resting_s = _resting_discomfort_s(self._settings)
+        self._remaining_s = np.hstack([np.full_like(resting_s, np.inf), self._hold_s], dtype=np.float32)
+        grasps, rests = np.nonzero(resting_s < _HOPELESS_S)
         for _ in range(_MOST_REGRASPS):
             from_rest_s = np.full_like(resting_s, np.inf)
-            from_rest_s[grasps, rests] = (turn_s[rests] + self._remaining_s[grasps]).min(axis=1)
-            self._remaining_s[:, : resting_s.shape[1]] = resting_s + _REGRASP_S + (resting_s + from_rest_s).min(axis=0)
+            from_rest_s[grasps, rests] = (self._turns_s[rests] + self._remaining_s[grasps]).min(axis=1)
+            self._remaining_s[:, : resting_s.shape[1]] = self._put_down_s + (resting_s + from_rest_s).min(axis=0)
 
     def next_leg(self, cube: Pose, tips_m: Array, penalties_s: Array) -> Leg:
         """The best grasp from here, given a penalty for each, and where to carry the cube with it."""
@@ -73,7 +100,12 @@ class Router:
         return Leg(grasp, Pose(self._goal.position_m if final else _CENTRE_M, self._rotations[..., target]), final)
 
     def _onward_s(self, cube: Pose) -> Array:
-        return _turn_s(cube.rotation[..., None], self._rotations) + self._remaining_s
+        turn_s = _turn_s(cube.rotation[..., None], self._rotations)
+        if norm(cube.position_m - _CENTRE_M) < RELEASE_DISTANCE_M:
+            # A leg that ends where it begins would be chosen again and again.
+            resting_s = turn_s[: _RESTING.shape[2]]
+            resting_s[resting_s < 1.5 * self._settings.release_angle_rad * _TURN_S_PER_RAD] = np.inf
+        return turn_s + self._remaining_s
 
 
 @cache

@@ -4,27 +4,28 @@ from typing import Literal
 
 import numpy as np
 
-from cubeplan.control.grasps import all_grasps, holding_forces_n
-from cubeplan.control.odometry import LEVER_M
-from cubeplan.control.route import Leg, Router
+from cubeplan.control.grasps import all_grasps, holding_forces_n, out_of_reach_m
+from cubeplan.control.route import RELEASE_DISTANCE_M, Leg, Router
 from cubeplan.control.signals import Guide, State
 from cubeplan.robot.contact import Contacts, find_contacts
 from cubeplan.robot.kinematics import Fingers
 from cubeplan.settings import StageSettings
-from cubeplan.spatial import Array, dot, limit_length, norm, rotvec_between, turn_frame
-from cubeplan.task.cube import HALF_WIDTH_M, Pose
+from cubeplan.spatial import dot, limit_length, norm, rotvec_between, turn_frame
+from cubeplan.task.cube import HALF_WIDTH_M, LEVER_M, Pose, pose_error_m
 
 Stage = Literal["reach", "carry", "hold"]
 
-_REACH_PATIENCE_S, _CARRY_PATIENCE_S = 0.6, 0.8  # Without progress.
+_REACH_PATIENCE_S, _CARRY_PATIENCE_S, _HOLD_PATIENCE_S = 0.4, 0.6, 1.5  # Without progress.
 _PROGRESS_M = 0.002
-_FAILURE_PENALTY_S, _FORGIVENESS = 1.0, 0.8
+_FAILURE_PENALTY_S, _DROP_PENALTY_S, _REPEAT_PENALTY_S = 1.5, 0.5, 0.3
 _DISTURBED_M = 0.02  # A cube that has moved this far may want another grasp.
-_DROPPED_GAP_M = 0.014
-_FACE_EDGE_M = HALF_WIDTH_M - 0.005
+_HELPING_GAP_M, _DROPPED_GAP_M = 0.008, 0.014
 _HOLD_DISTANCE_M = 0.012
-_RELEASE_HEIGHT_M, _RELEASE_DISTANCE_M = 0.006, 0.035
-_LIFT_M = 0.004
+_FIRST_TOLERANCE_M = 0.003  # A hold that stays worse than this is worth another grasp.
+_NEAR_GOAL_M = 0.04
+_RELEASE_HEIGHT_M = 0.006
+_LIFT_M, _LIFT_PER_MISS = 0.004, 6.0
+_ON_TABLE_M = 0.0015
 _LOOKAHEAD_RAD = 0.5
 _TRIM_ERROR_M, _MOST_TRIM_M = 0.003, 0.008
 _FREE_TURN_WEIGHT = 0.15  # Where orientation is not scored, it still keeps the grasp comfortable.
@@ -44,6 +45,7 @@ class Stages:
     def set_goal(self, goal: Pose, orientation_counts: bool) -> None:
         self._router = Router(self._settings, goal, orientation_counts)
         self._orientation_counts, self._rerouted = orientation_counts, True
+        self._tolerance_m = _FIRST_TOLERANCE_M
 
     def update(self, state: State) -> Guide:
         cube, fingers = Pose(state.position_m, state.rotation), Fingers(state.angles_rad)
@@ -67,39 +69,51 @@ class Stages:
         self._trim_m = np.zeros((3, 2))
 
     def _reach(self, cube: Pose, fingers: Fingers, failed: Leg | None = None) -> None:
-        if failed is not None:
-            self._penalties_s *= _FORGIVENESS
+        """Grasps that could not be reached are avoided until the cube has moved."""
+        if failed is None:
+            self._penalties_s[:] = 0.0
+        else:
             self._penalties_s[failed.grasp] += _FAILURE_PENALTY_S
         self._begin("reach", self._router.next_leg(cube, fingers.tips_m, self._penalties_s), cube)
 
     def _continue_reach(self, leg: Leg, cube: Pose, fingers: Fingers, contacts: Contacts) -> None:
-        self._note_distance(norm(contacts.local_m - self._grasps.anchors_m[..., leg.grasp]).max())
+        anchors_m = cube.position_m[:, None] + cube.rotation @ self._grasps.anchors_m[..., leg.grasp]
+        self._note_distance((norm(fingers.tips_m - anchors_m) - out_of_reach_m(anchors_m)).max())
         stalled = self._stalled_s > _REACH_PATIENCE_S
         if self.distance_m < self._settings.grip_distance_m or (stalled and self._holds(leg, contacts)):
             self._begin("carry", self._router.leg_with(leg.grasp, cube), cube)
-        elif stalled or norm(_error_m(cube, self._start)).sum() > _DISTURBED_M:
+        elif stalled or norm(pose_error_m(cube, self._start)).sum() > _DISTURBED_M:
             self._reach(cube, fingers, failed=leg if stalled else None)
 
     def _continue_carry(self, leg: Leg, cube: Pose, fingers: Fingers, contacts: Contacts) -> None:
-        error_m = _error_m(cube, leg.target)
+        error_m = pose_error_m(cube, leg.target)
         off_m, turned_m = norm(error_m)
-        self._note_distance(off_m + turned_m * self._turn_weight(leg))
+        self._note_distance(off_m + turned_m * self._turn_counts(leg))
         if not self._holds(leg, contacts):
-            self._reach(cube, fingers, failed=leg)
+            self._router.discourage(leg, _DROP_PENALTY_S)
+            if leg.final and norm(error_m[:2, 0]) < _NEAR_GOAL_M:
+                self._router.ease_goal()
+            self._reach(cube, fingers)
         elif not leg.final:
             low = cube.position_m[2] < cube.resting_height_m + _RELEASE_HEIGHT_M
-            arrived = low and off_m < _RELEASE_DISTANCE_M and turned_m < self._settings.release_angle_rad * LEVER_M
+            arrived = low and off_m < RELEASE_DISTANCE_M and turned_m < self._settings.release_angle_rad * LEVER_M
             if arrived or self._stalled_s > _CARRY_PATIENCE_S:
-                self._reach(cube, fingers, failed=None if arrived else leg)
+                self._router.discourage(leg, _REPEAT_PENALTY_S if arrived else _FAILURE_PENALTY_S)
+                self._reach(cube, fingers)
         elif self.distance_m < _HOLD_DISTANCE_M or self._stalled_s > _CARRY_PATIENCE_S / 4:
             self.stage = "hold"
-            step_m = self._settings.trim_rate * limit_length(error_m, _TRIM_ERROR_M)
+            step_m = self._settings.trim_rate * limit_length(
+                pose_error_m(cube, _clear_of_table(cube, leg.target)), _TRIM_ERROR_M
+            )
             self._trim_m = limit_length(self._trim_m + step_m, _MOST_TRIM_M)
-            if self.distance_m > _HOLD_DISTANCE_M and self._stalled_s > 2 * _CARRY_PATIENCE_S:
-                self._penalties_s[leg.grasp] += _FAILURE_PENALTY_S
-                self._begin("carry", self._router.leg_with(leg.grasp, cube, must_rest=True), cube)
-            elif self.distance_m < _HOLD_DISTANCE_M:
+            if leg.target.position_m[2] < leg.target.resting_height_m + _ON_TABLE_M:
+                self._trim_m[2, 0] = max(self._trim_m[2, 0], -_ON_TABLE_M)  # Pressing harder only adds friction.
+            if self.distance_m < self._tolerance_m:
                 self._stalled_s = 0.0
+            elif self._stalled_s > _HOLD_PATIENCE_S:
+                self._tolerance_m *= 2  # Some goals allow no better, and trying again is not free.
+                self._router.discourage(leg, _FAILURE_PENALTY_S)
+                self._begin("carry", self._router.leg_with(leg.grasp, cube, must_rest=True), cube)
 
     def _note_distance(self, distance_m: float) -> None:
         self.distance_m = distance_m
@@ -109,23 +123,25 @@ class Stages:
 
     def _holds(self, leg: Leg, contacts: Contacts) -> bool:
         """Whether the pinching tips are on their faces. The third can find its way back by itself."""
-        faces, shares = self._grasps.faces[..., leg.grasp], self._grasps.shares[:, leg.grasp]
+        faces = self._grasps.faces[..., leg.grasp]
         heights_m = dot(contacts.local_m, faces)
         aside_m = np.abs(contacts.local_m - faces * heights_m).max(0)
         on_face = (heights_m > HALF_WIDTH_M) & (aside_m < HALF_WIDTH_M + 0.003) & (contacts.gaps_m < _DROPPED_GAP_M)
-        return bool(on_face[shares == shares.max()].all())
+        return bool(on_face[self._grasps.pinching[:, leg.grasp]].all())
 
-    def _turn_weight(self, leg: Leg) -> float:
-        return 1.0 if self._orientation_counts or not leg.final else _FREE_TURN_WEIGHT
+    def _turn_counts(self, leg: Leg) -> bool:
+        return self._orientation_counts or not leg.final
 
     def _guide(self, leg: Leg, cube: Pose, fingers: Fingers, contacts: Contacts) -> Guide:
-        shares, gripping = self._grasps.shares[:, leg.grasp], self.stage != "reach"
+        helping = self._grasps.pinching[:, leg.grasp] | (contacts.gaps_m < _HELPING_GAP_M)
+        shares, gripping = self._grasps.shares[:, leg.grasp] * helping, self.stage != "reach"
+        shares /= shares.sum()
         support_n, squeeze_n = holding_forces_n(fingers, contacts.arms_m, shares, self._settings)
         target = _clear_of_table(cube, leg.target) if gripping else cube
         return Guide(
             target_position_m=target.position_m,
             target_rotation=target.rotation,
-            turn_weight=self._turn_weight(leg),
+            turn_weight=1.0 if self._turn_counts(leg) else _FREE_TURN_WEIGHT,
             grip=float(gripping),
             anchors_m=self._grasps.anchors_m[..., leg.grasp],
             faces=self._grasps.faces[..., leg.grasp],
@@ -137,15 +153,11 @@ class Stages:
         )
 
 
-def _error_m(cube: Pose, target: Pose) -> Array:
-    """`[3, 2]`: the move, and the turn as a length."""
-    return np.stack([target.position_m - cube.position_m, rotvec_between(cube.rotation, target.rotation) * LEVER_M], 1)
-
-
 def _clear_of_table(cube: Pose, target: Pose) -> Pose:
     """The target, raised while the cube still has to turn or travel."""
     turn_rad = rotvec_between(cube.rotation, target.rotation)
     ahead = Pose(cube.position_m, turn_frame(limit_length(turn_rad, _LOOKAHEAD_RAD), cube.rotation))
-    left_m = norm(turn_rad) * LEVER_M + norm(target.position_m[:2] - cube.position_m[:2])
-    height_m = ahead.resting_height_m + _LIFT_M * min(1.0, left_m / 0.03)
+    # Friction with the table would stop the cube short, so it hovers until it is all but there.
+    lift_m = _LIFT_PER_MISS * norm(target.position_m[:2] - cube.position_m[:2]) + _LIFT_M * norm(turn_rad)
+    height_m = ahead.resting_height_m + min(_LIFT_M, lift_m)
     return Pose(np.append(target.position_m[:2], max(target.position_m[2], height_m)), target.rotation)

@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
 
-from cubeplan.control.odometry import LEVER_M, Motion
+from cubeplan.control.odometry import Motion
 from cubeplan.spatial import Array, norm, rotvec_between, turn_frame
+from cubeplan.task.cube import LEVER_M
 
 Poses = tuple[Array, Array]  # Positions [3, n] and rotations [3, 3, n].
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from cubeplan.control.odometry import LEVER_M
 from cubeplan.control.signals import State
 from cubeplan.learn.dataset import Dataset
 from cubeplan.learn.examples import as_tensors
 from cubeplan.model.dynamics import Dynamics, advance
 from cubeplan.robot.kinematics import Fingers
 from cubeplan.spatial import angle_between, norm
+from cubeplan.task.cube import LEVER_M
 
 _MOST_ROLLOUTS = 20_000
 

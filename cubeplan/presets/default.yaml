@@ -15,8 +15,8 @@ planner:
   momentum: 0.1
   initial_std: 0.15     # As a fraction of the action range.
   execute: mean         # Act on the elites' `mean` or on the `best` sample.
-  calm_distance_m: 0.02 # Nearer the goal than this, the search narrows in proportion,
-  calmest: 0.03         # down to this fraction, which keeps the hold quiet.
+  calm_distance_m: 0.04 # Nearer the goal than this, the search narrows in proportion,
+  calmest: 0.003        # down to this fraction, which keeps the hold quiet.
 
 prior:                  # Gains are the fraction of an error removed in one step, up to the step's limit.
   reach_gain: 0.9

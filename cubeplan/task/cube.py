@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cubeplan.spatial import Array, rotation_from_xyzw, xyzw_from_rotation
+from cubeplan.spatial import Array, rotation_from_xyzw, rotvec_between, xyzw_from_rotation
 
 HALF_WIDTH_M = 0.0325
 MASS_KG = 0.094
 ARENA_RADIUS_M = 0.195
 MAX_GOAL_HEIGHT_M = 0.1
 CORNER_RADIUS_M = HALF_WIDTH_M * 3**0.5
+LEVER_M = 0.04  # From the centre to a typical point of the surface: turns an angle into a length.
 MAX_GOAL_RADIUS_M = ARENA_RADIUS_M - CORNER_RADIUS_M
 
 
@@ -38,3 +39,8 @@ class Pose:
     def resting_height_m(self) -> float:
         """The height of the centre when the cube, in this orientation, touches the table."""
         return HALF_WIDTH_M * float(np.abs(self.rotation[2]).sum())
+
+
+def pose_error_m(start: Pose, end: Pose) -> Array:
+    """`[3, 2, ...]`: the move from one pose to the other, and the turn as a length."""
+    return np.stack([end.position_m - start.position_m, rotvec_between(start.rotation, end.rotation) * LEVER_M], 1)
