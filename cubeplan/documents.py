@@ -1,11 +1,12 @@
 """Typed documents that users write in YAML or JSON, with errors that name the bad key."""
 
 import difflib
+from collections import Counter
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 from pydantic_core import ErrorDetails
 
 from cubeplan.errors import CubeplanError
@@ -16,6 +17,22 @@ MAX_DOCUMENT_BYTES = 1 << 16
 class Document(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_truth_as_number(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation in (int, float):
+            raise ValueError("Input should be a number")
+        return value
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        """PyYAML would silently keep the last of two equal keys."""
+        for key, count in Counter(str(key.value) for key, _ in node.value).items():
+            if count > 1:
+                raise yaml.YAMLError(f"{key} is given twice")
+        return super().construct_mapping(node, deep)
+
 
 D = TypeVar("D", bound=Document)
 
@@ -25,7 +42,9 @@ def read_mapping(path: Path) -> dict[str, Any]:
         raise CubeplanError(f"{path}: no such file")
     if path.stat().st_size > MAX_DOCUMENT_BYTES:
         raise CubeplanError(f"{path}: larger than the limit of {MAX_DOCUMENT_BYTES // 1024} KiB")
-    content = parse_yaml(path.read_bytes(), str(path))
+    text = path.read_bytes()
+    # JSON is YAML but for tabs, which it allows only as white space.
+    content = parse_yaml(text.replace(b"\t", b" ") if path.suffix == ".json" else text, str(path))
     if not isinstance(content, dict | None):
         raise CubeplanError(f"{path}: expected `key: value` entries")
     return content or {}
@@ -33,7 +52,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
     try:
-        return yaml.safe_load(text)
+        return yaml.load(text, _Loader)
     except (yaml.YAMLError, RecursionError) as error:
         raise CubeplanError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from None
 

@@ -12,6 +12,7 @@ from cubeplan.errors import CubeplanError
 PRESETS = Path(__file__).parent / "presets"
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Precision = Literal["float32", "int8"]
 
 
 class SearchSettings(Document):
@@ -31,17 +32,18 @@ class SearchSettings(Document):
 
 class PlannerSettings(SearchSettings):
     enabled: bool
+    precision: Precision
     calm_distance_m: NonNegativeFloat
     calmest: Fraction
 
 
 class PriorSettings(Document):
-    reach_gain: PositiveFloat
-    reach_step_m: PositiveFloat
-    move_gain: PositiveFloat
-    move_step_m: PositiveFloat
-    turn_gain: PositiveFloat
-    turn_step_rad: PositiveFloat
+    reach_gain: NonNegativeFloat
+    reach_step_m: NonNegativeFloat
+    move_gain: NonNegativeFloat
+    move_step_m: NonNegativeFloat
+    turn_gain: NonNegativeFloat
+    turn_step_rad: NonNegativeFloat
     damping_s: NonNegativeFloat
     joint_residual_rad: NonNegativeFloat
     move_residual_m: NonNegativeFloat

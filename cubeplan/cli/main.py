@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cubeplan.cli import check, learn, logs, portal, simulate
+from cubeplan.cli import bench, check, learn, logs, portal, simulate
 from cubeplan.errors import CubeplanError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app.command()(learn.collect)
 app.command()(learn.train)
 app.command()(learn.retrain)
 app.command()(check.check)
+app.command()(bench.bench)
 app.add_typer(logs.app, name="logs")
 app.add_typer(portal.app, name="portal")
 

@@ -100,7 +100,7 @@ def _parse_goal(text: str | None, level: Level | None) -> "Goal | None":
 
     if text is None:
         return None
-    goal = goal_from_text(text, 4 if level in (None, Level.TRAJECTORY) else level.difficulty)  # type: ignore[union-attr]
+    goal = goal_from_text(text, 4 if level in (None, Level.TRAJECTORY) else level.difficulty)
     if goal and level and goal.difficulty != level.difficulty:
         raise CubeplanError(f"--difficulty is {level.value}, but the goal's is {goal.difficulty}")
     return goal

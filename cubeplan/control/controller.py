@@ -42,6 +42,7 @@ class Controller:
         self.description = {"settings": settings.model_dump(), "weights_sha256": weights.manifest.sha256}
         self.planner = Planner(settings.planner, planner_rng)
         self._settings, self._weights = settings, weights
+        self._search_session = weights.search_session(settings.planner.precision)
         self._goal = goal if settings.exploration.mode == "none" else None
         self._explorer = Explorer(settings.exploration, explorer_rng)
         self.reset()
@@ -82,13 +83,12 @@ class Controller:
         if settings.exploration.mode == "guided":
             residual = (residual + self._explorer.residual_noise()).clip(-1, 1)
 
-        step = RolloutStep(self._weights.session, settings.prior, settings.cost, guide, self.estimator.correction)
-        predicted = step.single(state, residual)
+        context = settings.prior, settings.cost, guide, self.estimator.correction
+        predicted = RolloutStep(self._weights.session, *context).single(state, residual)
         self.estimator.expect(state, predicted)
         distance_m = self._stages.distance_m if guide.grip else np.inf
-        problem = Problem(
-            step, predicted.state, solution.plan if solution else None, distance_m, self._stages.legs_begun
-        )
+        step, previous = RolloutStep(self._search_session, *context), solution.plan if solution else None
+        problem = Problem(step, predicted.state, previous, distance_m, self._stages.legs_begun)
         return Decision(stage, goal, state, predicted, solution, problem if settings.planner.enabled else None)
 
     def _goal_at(self, step: int) -> Goal:

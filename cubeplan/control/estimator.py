@@ -27,18 +27,18 @@ class Estimator:
     def update(self, observation: Observation) -> State | None:
         """The state, or None while the camera has not yet seen the cube."""
         angles_rad, velocities_rad_s = by_joint(observation.angles_rad), by_joint(observation.velocities_rad_s)
-        loads_rad = np.zeros((3, 3))
+        self.motion, loads_rad = AT_REST, np.zeros((3, 3))
         if self._last is not None:
             (before, predicted), self._last = self._last, None
             self.motion = motion = cube_motion(before, predicted, angles_rad)
             joint_motion_rad = angles_rad - before.angles_rad
-            self.filter.move(observation.time_s, motion)
             loads_rad = predicted.offsets_rad - joint_motion_rad
             change = np.concatenate(
                 [joint_motion_rad.ravel(), velocities_rad_s.ravel(), motion.move_m, motion.turn_rad]
             )
             error = (change - predicted.change).clip(-_LARGEST_ERRORS, _LARGEST_ERRORS)
             self.correction = self.correction + self._adaptation_rate * error
+        self.filter.move(observation.time_s, self.motion)
         self.filter.see(observation.camera)
         cube = self.filter.pose
         return None if cube is None else State(angles_rad, velocities_rad_s, loads_rad, cube.position_m, cube.rotation)

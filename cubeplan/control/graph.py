@@ -1,5 +1,7 @@
 """The exported rollout step, run by ONNX Runtime on one thread."""
 
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 
@@ -24,10 +26,19 @@ OUTPUT_NAMES = [f"next_{name}" for name in State._fields] + list(StepResult._fie
 NO_GUIDE = Guide(*map(np.zeros, _GUIDE_SHAPES))
 
 # With these the prior does nothing, and the joint residuals are the action in radians.
-_NO_PRIOR = PriorSettings.model_construct(
-    **dict.fromkeys(PriorSettings.model_fields, 0.0) | {"joint_residual_rad": 1.0}
-)
-_NO_COST = CostSettings.model_construct(**dict.fromkeys(CostSettings.model_fields, 0.0))
+_NO_PRIOR = PriorSettings(**dict.fromkeys(PriorSettings.model_fields, 0.0) | {"joint_residual_rad": 1.0})
+_NO_COST = CostSettings(**dict.fromkeys(CostSettings.model_fields, 0.0))
+
+
+def cpu_description() -> str:
+    """The kernel's account of the CPU, with its name and flags. Empty off Linux."""
+    path = Path("/proc/cpuinfo")
+    return path.read_text() if path.exists() else ""
+
+
+def has_exact_int8() -> bool:
+    """Without VNNI, ONNX Runtime's 8-bit products can saturate."""
+    return not {"avx512_vnni", "avx_vnni"}.isdisjoint(cpu_description().split())
 
 
 def open_session(graph: bytes) -> onnxruntime.InferenceSession:
@@ -53,7 +64,7 @@ class RolloutStep:
         guide: Guide,
         correction: Array,
     ) -> None:
-        self._session = session
+        self._session, self.guide = session, guide
         shared = {**vars(gains), **vars(weights), **guide._asdict(), "correction": correction}
         self._shared = {name: np.asarray(value, np.float32)[..., None] for name, value in shared.items()}
 

@@ -101,7 +101,7 @@ def coloured_noise(rng: np.random.Generator, count: int, horizon: int, size: int
 
 @cache
 def _noise_filter(horizon: int, exponent: float) -> Array:
-    """A circular filter with unit rows, so the variance is exactly 1 at any horizon. The mean counts as the lowest f."""
+    """A circular filter with unit rows, so the variance is 1 at any horizon. The mean counts as the lowest f."""
     amplitudes = np.maximum(np.arange(horizon // 2 + 1), 1.0) ** (-exponent / 2)
     kernel = np.fft.irfft(amplitudes, horizon)
     lags = np.arange(horizon)[:, None] - np.arange(horizon)

@@ -37,7 +37,9 @@ class PoseFilter:
         self._doubted, self._drift = False, np.zeros((3, 2))
 
     def move(self, time_s: float, motion: Motion) -> None:
-        if self.pose is not None:
+        if self.pose is None:
+            self._past_s = time_s
+        else:
             self._motions.append((time_s, motion))
             self.pose = _moved(self.pose, motion)
             self._catch_up(time_s - _LONGEST_DELAY_S)

@@ -137,7 +137,7 @@ class Stages:
         shares, gripping = self._grasps.shares[:, leg.grasp] * helping, self.stage != "reach"
         shares /= shares.sum()
         support_n, squeeze_n = holding_forces_n(fingers, contacts.arms_m, shares, self._settings)
-        target = _clear_of_table(cube, leg.target) if gripping else cube
+        target = _clear_of_table(cube, leg.target) if gripping else _on_table(cube)
         return Guide(
             target_position_m=target.position_m,
             target_rotation=target.rotation,
@@ -151,6 +151,10 @@ class Stages:
             trim_move_m=self._trim_m[:, 0],
             trim_turn_rad=self._trim_m[:, 1] / LEVER_M,
         )
+
+
+def _on_table(cube: Pose) -> Pose:
+    return Pose(np.append(cube.position_m[:2], HALF_WIDTH_M), cube.rotation)
 
 
 def _clear_of_table(cube: Pose, target: Pose) -> Pose:

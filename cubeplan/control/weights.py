@@ -3,21 +3,24 @@
 import hashlib
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 
-from cubeplan.control.graph import INPUT_SHAPES, open_session
+from cubeplan.control.graph import INPUT_SHAPES, has_exact_int8, open_session
 from cubeplan.documents import Document, read_mapping, validate
 from cubeplan.errors import CubeplanError
-from cubeplan.settings import ModelSettings, Settings
+from cubeplan.settings import ModelSettings, Precision, Settings
 
 FORMAT_VERSION = 1
-MANIFEST_FILE, GRAPH_FILE, PARAMETERS_FILE = "manifest.json", "step.onnx", "ensemble.safetensors"
+MANIFEST_FILE, PARAMETERS_FILE = "manifest.json", "ensemble.safetensors"
+GRAPH_FILE, INT8_GRAPH_FILE = "step.onnx", "step-int8.onnx"
 WEIGHTS_VARIABLE = "CUBEPLAN_WEIGHTS"
 MAX_FILE_BYTES = 1 << 29
 
+_SHIPPED_FOLDERS = {"default": "", "paper": "paper"}
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -34,13 +37,24 @@ class Weights:
     manifest: Manifest
     session: onnxruntime.InferenceSession
 
+    def search_session(self, precision: Precision) -> onnxruntime.InferenceSession:
+        """The graph on which to try samples. The action that is sent always comes from the exact one."""
+        return self._int8_session if precision == "int8" and has_exact_int8() else self.session
+
+    @cached_property
+    def _int8_session(self) -> onnxruntime.InferenceSession:
+        return _open_graph(self.folder, self.manifest, INT8_GRAPH_FILE)
+
 
 def find_weights(settings: Settings, chosen: Path | None = None, base: Path = Path()) -> Path:
     """`chosen`, or else the folder in CUBEPLAN_WEIGHTS, or else the one that the settings name, relative to `base`."""
     name = str(chosen or os.environ.get(WEIGHTS_VARIABLE) or settings.weights)
+    return shipped_weights(name) if name in _SHIPPED_FOLDERS and not chosen else base / Path(name).expanduser()
+
+
+def shipped_weights(name: str = "default") -> Path:
     installed = _PACKAGE / "shipped_weights"
-    shipped = installed if installed.is_dir() else _PACKAGE.parent / "weights"
-    return {"default": shipped, "paper": shipped / "paper"}.get(name, base / Path(name).expanduser())
+    return (installed if installed.is_dir() else _PACKAGE.parent / "weights") / _SHIPPED_FOLDERS[name]
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -70,11 +84,15 @@ def read_verified(folder: Path, manifest: Manifest, name: str) -> bytes:
 def load_weights(folder: Path) -> Weights:
     manifest = read_manifest(folder)
     read_verified(folder, manifest, PARAMETERS_FILE)  # A graph beside other parameters is out of date.
-    graph = read_verified(folder, manifest, GRAPH_FILE)
+    return Weights(folder, manifest, _open_graph(folder, manifest, GRAPH_FILE))
+
+
+def _open_graph(folder: Path, manifest: Manifest, name: str) -> onnxruntime.InferenceSession:
+    graph = read_verified(folder, manifest, name)
     try:
         session = open_session(graph)
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
-        raise CubeplanError(f"{folder / GRAPH_FILE}: ONNX Runtime cannot load it: {error}") from None
+        raise CubeplanError(f"{folder / name}: ONNX Runtime cannot load it: {error}") from None
     if [item.name for item in session.get_inputs()] != list(INPUT_SHAPES):
-        raise CubeplanError(f"{folder / GRAPH_FILE}: exported for other inputs than this cubeplan gives")
-    return Weights(folder, manifest, session)
+        raise CubeplanError(f"{folder / name}: exported for other inputs than this cubeplan gives")
+    return session

@@ -18,7 +18,7 @@ _FARTHEST_FRAME_S = 0.25  # Further from any frame than this, the cube's pose is
 
 
 def job_transitions(job: Job, weights: Weights) -> Dataset:
-    """Replay the job through the controller's estimator, with each frame at its capture time, then smooth the result."""
+    """Replay the job through the estimator, with each frame at its capture time, then smooth the result."""
     log, step_ms = job.robot, weights.manifest.model.step_ms
     frames = [
         CameraPose(captured_s, pose[POSITION], pose[XYZW], pose[CONFIDENCE])

@@ -2,12 +2,16 @@
 
 import copy
 import logging
+import tempfile
 import warnings
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import onnx
 import onnx_ir.passes.common
 import torch
+from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 
 from cubeplan.control.graph import INPUT_SHAPES, OUTPUT_NAMES, PER_SAMPLE_INPUTS
@@ -76,3 +80,20 @@ def export_graph(dynamics: Dynamics) -> bytes:
     assert program is not None
     onnx_ir.passes.common.ClearMetadataAndDocStringPass()(program.model)  # Stack traces name local paths.
     return program.model_proto.SerializeToString()
+
+
+def quantise_graph(graph: bytes) -> bytes:
+    """The graph with 8-bit layers. Each member's first stays exact, since its inputs need more than 256 levels."""
+    model = onnx.load_from_string(graph)
+    del model.graph.value_info[:]  # The quantiser transposes weights without updating their recorded shapes.
+    hidden = {output for node in model.graph.node if node.op_type == "Relu" for output in node.output}
+    layers = [f"{node.name}_MatMul" for node in model.graph.node if node.op_type == "Gemm" and node.input[0] in hidden]
+    with tempfile.TemporaryDirectory() as scratch:
+        source, target = Path(scratch, "exact.onnx"), Path(scratch, "int8.onnx")
+        onnx.save(model, source)
+        logging.disable(logging.WARNING)  # It advises a preprocessing that the exporter has already done.
+        try:
+            quantize_dynamic(source, target, per_channel=True, nodes_to_quantize=layers)
+        finally:
+            logging.disable(logging.NOTSET)
+        return target.read_bytes()

@@ -12,6 +12,7 @@ from cubeplan.spatial import constant, cross, dot, limit_length, norm, rotate, r
 
 _STANDOFF_M = 0.002  # A tip that arrives early waits here, so as not to push the cube.
 _APPROACH_HEIGHT_M = 0.018
+_ARRIVING_M, _CLEARANCE_M, _BACK_OFF_M = 0.015, 0.012, 0.03
 _ORBIT_RADIUS_M = 0.078  # Clears the cube's corners.
 _LOST_GAPS_M = (0.004, 0.010)  # Between these, a gripping tip turns to finding its anchor again.
 
@@ -64,4 +65,9 @@ def _way_to_anchors_m(state: State, geometry: Geometry, guide: Guide) -> Tensor:
     orbit_m = ahead * (_ORBIT_RADIUS_M / norm(ahead))
 
     behind = (height_m * (-1 / 0.008) - 0.5).clip(0, 1)
-    return rotate(state.rotation[:, :, None], approach_m + (orbit_m - approach_m) * behind - local_m)
+    way_m = rotate(state.rotation[:, :, None], approach_m + (orbit_m - approach_m) * behind - local_m)
+
+    # A tip that sets off while it still touches would drag the cube along, so it backs away first.
+    travelling = (norm(from_anchor_m) * (1 / _ARRIVING_M) - 1).clip(0, 1)
+    brushing = (1 - geometry.contacts.gaps_m * (1 / _CLEARANCE_M)).clip(0, 1) * travelling
+    return way_m + (geometry.contacts.normals * _BACK_OFF_M - way_m) * brushing

@@ -1,5 +1,6 @@
 """Saves a model as a weights folder and loads it again."""
 
+import copy
 import hashlib
 import tempfile
 from pathlib import Path
@@ -10,6 +11,7 @@ import safetensors.torch
 from cubeplan.control.weights import (
     FORMAT_VERSION,
     GRAPH_FILE,
+    INT8_GRAPH_FILE,
     MANIFEST_FILE,
     PARAMETERS_FILE,
     Manifest,
@@ -18,7 +20,7 @@ from cubeplan.control.weights import (
 )
 from cubeplan.errors import CubeplanError
 from cubeplan.model.dynamics import Dynamics
-from cubeplan.model.export import export_graph
+from cubeplan.model.export import export_graph, quantise_graph
 
 
 def require_vacant(folder: Path) -> None:
@@ -29,7 +31,16 @@ def require_vacant(folder: Path) -> None:
 def save_dynamics(dynamics: Dynamics, folder: Path, provenance: dict[str, Any]) -> None:
     """The folder appears complete or not at all."""
     require_vacant(folder)
-    files = {PARAMETERS_FILE: safetensors.torch.save(dynamics.state_dict()), GRAPH_FILE: export_graph(dynamics)}
+    # Half precision loses nothing that was learned. The graph is exported from the rounded values, to match exactly.
+    parameters = dynamics.state_dict() | {name: value.detach().half() for name, value in dynamics.named_parameters()}
+    rounded = copy.deepcopy(dynamics)
+    rounded.load_state_dict(parameters)
+    graph = export_graph(rounded)
+    files = {
+        PARAMETERS_FILE: safetensors.torch.save(parameters),
+        GRAPH_FILE: graph,
+        INT8_GRAPH_FILE: quantise_graph(graph),
+    }
     sha256 = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     manifest = Manifest(format_version=FORMAT_VERSION, model=dynamics.settings, sha256=sha256, provenance=provenance)
     files[MANIFEST_FILE] = (manifest.model_dump_json(indent=2) + "\n").encode()

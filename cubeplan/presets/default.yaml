@@ -5,6 +5,7 @@ adaptation_rate: 0.05   # How fast the model is corrected from live observations
 
 planner:
   enabled: true         # false leaves the prior and the stages to drive alone.
+  precision: float32    # Of the search. `int8` is faster; a CPU without VNNI falls back to float32.
   horizon: 4
   samples: 48           # In the first iteration.
   iterations: 2
@@ -20,13 +21,13 @@ planner:
 
 prior:                  # Gains are the fraction of an error removed in one step, up to the step's limit.
   reach_gain: 0.9
-  reach_step_m: 0.04
+  reach_step_m: 0.06
   move_gain: 0.5
   move_step_m: 0.012
   turn_gain: 0.5
   turn_step_rad: 0.2
   damping_s: 0.008
-  joint_residual_rad: 0.04  # The most that the planner may add to the prior's action.
+  joint_residual_rad: 0.06  # The most that the planner may add to the prior's action.
   move_residual_m: 0.012
   turn_residual_rad: 0.25
   squeeze_residual_n: 0.8
@@ -49,7 +50,7 @@ stages:
 exploration:            # Gathers varied data instead of pursuing the given goal.
   mode: none            # `guided`: noisy manipulation towards random goals. `random`: a random policy.
   noise: 0.3            # The noise's largest standard deviation, as a fraction of the residuals' limits.
-  goal_seconds: 4.0     # Time between new goals.
+  goal_seconds: 3.0     # Time between new goals.
 
 model:                  # For `train`. A controller takes these from its weights.
   design: guided        # `guided`: contact features, grasp prior, shaped cost. `paper`: raw state, literal cost.
@@ -59,13 +60,13 @@ model:                  # For `train`. A controller takes these from its weights
   width: 256
 
 training:
-  random_episodes: 60
-  guided_episodes: 500
-  rounds: 4             # On-policy rounds: collect with the planner, then fit to everything so far.
-  round_episodes: 200
-  episode_steps: 12000
-  first_updates: 20000
-  round_updates: 15000
+  random_episodes: 30
+  guided_episodes: 250
+  rounds: 3             # On-policy rounds: collect with the planner, then fit to everything so far.
+  round_episodes: 150
+  episode_steps: 9000
+  first_updates: 12000
+  round_updates: 14000
   batch_size: 256
   learning_rate: 0.002
 

@@ -4,6 +4,7 @@ weights: paper
 adaptation_rate: 0.0
 
 planner:
+  precision: int8
   horizon: 15
   samples: 128
   iterations: 2
@@ -30,5 +31,6 @@ training:
   guided_episodes: 0
   rounds: 1
   round_episodes: 20
+  episode_steps: 12000
   first_updates: 5000
   round_updates: 2000

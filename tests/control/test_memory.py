@@ -1,0 +1,40 @@
+import gc
+import tracemalloc
+
+import numpy as np
+
+from cubeplan.control.controller import Controller
+from cubeplan.control.loop import drive
+from cubeplan.control.planning import Planning
+from cubeplan.control.weights import load_weights, shipped_weights
+from cubeplan.robot.protocol import CameraPose, Observation
+from cubeplan.settings import load_settings
+from cubeplan.task.goal import Goal
+
+
+class StillRobot:
+    def send(self, command):
+        pass
+
+    def observe(self, step):
+        camera = CameraPose(step // 100 / 10, np.array([0, 0, 0.0325]), np.array([0, 0, 0, 1.0]), 1.0)
+        return Observation(step, step / 1000, np.tile([0, 0.9, -1.7], 3), np.zeros(9), camera)
+
+
+def test_the_controller_keeps_nothing_from_step_to_step():
+    settings = load_settings(None, ["planner.horizon=1", "planner.iterations=1"])
+    controller = Controller(settings, load_weights(shipped_weights()), Goal.fixed(2, [0, 0, 0.0825]))
+    ticks = drive(StillRobot(), controller, Planning(controller.planner))
+
+    def bytes_after(count):
+        for _ in range(count):
+            next(ticks)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        early, late = bytes_after(150), bytes_after(300)
+    finally:
+        tracemalloc.stop()
+    assert late - early < 300 * 100  # A tick's own data come to several kilobytes.
