@@ -114,14 +114,15 @@ class Settings(Document):
     retraining: RetrainingSettings
 
 
-def load_settings(config: str | Path | None = None, assignments: Sequence[str] = ()) -> Settings:
+def load_settings(config: str | Path | None = None, assignments: Sequence[str] = (), base: Path = Path()) -> Settings:
     """The defaults, overlaid with a preset or a YAML file, then with `section.key=value` assignments."""
-    content, source = read_mapping(PRESETS / "default.yaml"), "settings"
+    content = read_mapping(PRESETS / "default.yaml")
     if config is not None:
         presets = {path.stem: path for path in PRESETS.glob("*.yaml")}
-        if str(config) not in presets and not Path(config).is_file():
-            raise CubeplanError(f"{config}: neither a settings file nor a preset ({', '.join(sorted(presets))})")
-        content = _overlay(content, read_mapping(presets.get(str(config), Path(config))))
+        path = presets.get(str(config), base / config)
+        if not path.is_file():
+            raise CubeplanError(f"{path}: neither a settings file nor a preset ({', '.join(sorted(presets))})")
+        content = _overlay(content, read_mapping(path))
         validate(Settings, content, str(config))
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -131,7 +132,7 @@ def load_settings(config: str | Path | None = None, assignments: Sequence[str] =
         for name in reversed(key.strip().split(".")):
             value = {name: value}
         content = _overlay(content, value)
-    return validate(Settings, content, source)
+    return validate(Settings, content, "settings")
 
 
 def _overlay(base: Any, changes: Any) -> Any:

@@ -32,8 +32,9 @@ logger = logging.getLogger(__name__)
 
 
 def job_settings(repository: Path) -> Settings:
-    committed = repository / SETTINGS_FILE
-    return load_settings(os.environ.get(SETTINGS_VARIABLE) or (committed if committed.exists() else None))
+    """Paths are relative to the repository, as the portal's working directory is anywhere but there."""
+    committed = SETTINGS_FILE if (repository / SETTINGS_FILE).exists() else None
+    return load_settings(os.environ.get(SETTINGS_VARIABLE) or committed, base=repository)
 
 
 def main(repository: Path) -> NoReturn:

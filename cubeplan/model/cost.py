@@ -17,8 +17,9 @@ _ANCHOR_SLACK_M = 0.008  # A gripping tip rolls about this far without harm.
 def paper_cost(after: State, variance: Tensor, guide: Guide, weights: CostSettings) -> Tensor:
     """`||b - g|| + alpha * sqrt(trace(Sigma))`, where b and g are a position and the nearer of two quaternions."""
     error_m = after.position_m - guide.target_position_m
-    half_angle_cosine = torch.sqrt((dot(after.rotation, guide.target_rotation).sum(0) + 1).clip(0, 4)) / 2
-    distance = torch.sqrt(dot(error_m, error_m) + guide.turn_weight * 2 * (1 - half_angle_cosine))
+    half_sine_squared = (_chord_squared(after, guide) / 4).clip(max=1)
+    quaternion_error_squared = 2 * half_sine_squared / (1 + torch.sqrt(1 - half_sine_squared))
+    distance = torch.sqrt(dot(error_m, error_m) + guide.turn_weight * quaternion_error_squared)
     return distance + weights.alpha * torch.sqrt(variance.sum(0))
 
 
@@ -29,9 +30,7 @@ def uncertainty_m(variance: Tensor) -> Tensor:
 
 def goal_cost(after: State, guide: Guide, weights: CostSettings) -> Tensor:
     error_m = after.position_m - guide.target_position_m
-    difference = after.rotation - guide.target_rotation
-    chord_rad = torch.sqrt(dot(difference, difference).sum(0) / 2)  # The angle, while it is small.
-    turn_m = chord_rad * (guide.turn_weight * weights.turn_m_per_rad)
+    turn_m = torch.sqrt(_chord_squared(after, guide)) * (guide.turn_weight * weights.turn_m_per_rad)
     return norm(error_m[:2]) + error_m[2].abs() * weights.height_weight + turn_m
 
 
@@ -40,3 +39,9 @@ def grasp_cost(after: Geometry, push: Push, guide: Guide, weights: CostSettings)
     astray_m = (norm(after.contacts.local_m - guide.anchors_m) - _ANCHOR_SLACK_M * guide.grip).relu()
     slip_n = (push.shears_n - push.pressures_n * _SAFE_FRICTION).relu()
     return astray_m.sum(0) * weights.anchor_weight + slip_n.sum(0) * (guide.grip * weights.slip_m_per_n)
+
+
+def _chord_squared(after: State, guide: Guide) -> Tensor:
+    """`(2 sin(angle / 2)) ** 2` for the angle to the target: precise, and nearly its square, while it is small."""
+    difference = after.rotation - guide.target_rotation
+    return dot(difference, difference).sum(0) / 2

@@ -33,7 +33,7 @@ def sample_task(difficulty: Difficulty, seed: int, world: World) -> tuple[Goal, 
     if not world.start_radius_m:
         return goal, np.array([0, 0, HALF_WIDTH_M, 0, 0, 0, 1])
     start = move_cube.sample_goal(-1)
-    start.position[:2] *= world.start_radius_m / MAX_GOAL_RADIUS_M
+    start.position[:2] *= world.start_radius_m / round(MAX_GOAL_RADIUS_M, 4)
     return goal, np.concatenate([start.position, start.orientation])
 
 

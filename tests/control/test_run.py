@@ -92,14 +92,14 @@ DAMAGE = {
 @pytest.mark.parametrize(("message", "damage"), DAMAGE.items(), ids=DAMAGE)
 def test_bad_weights_are_refused_before_the_robot_moves(start, tmp_path, message, damage):
     damage(shutil.copytree(REPOSITORY / "weights", tmp_path / "other"))
-    status, steps, messages = finish(start(variables={"CUBEPLAN_WEIGHTS": "other"}))
+    status, steps, messages = finish(start(variables={"CUBEPLAN_WEIGHTS": str(tmp_path / "other")}))
     assert (status, steps) == (1, [])
     assert message in messages
 
 
 def test_settings_come_from_the_named_file(start, tmp_path):
     (tmp_path / "explore.yaml").write_text("exploration: {mode: random}")
-    assert finish(start(variables={"CUBEPLAN_CONFIG": "explore.yaml"}))[0] == 0
+    assert finish(start(variables={"CUBEPLAN_CONFIG": str(tmp_path / "explore.yaml")}))[0] == 0
     assert {record["stage"] for record in records(tmp_path)[1:]} == {"random"}
 
 

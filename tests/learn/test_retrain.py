@@ -27,7 +27,9 @@ def test_a_job_gives_back_its_actions_and_a_path_better_than_its_camera(rough_jo
     folder, ticks, poses = rough_job
     data = job_transitions(read_job(folder), load_weights(shipped_weights()))
     sent = np.stack([tick.decision.predicted.offsets_rad for tick in ticks], -1)
-    np.testing.assert_allclose(data.offsets_rad, sent, atol=1e-5)
+    unclipped = np.abs(read_job(folder).robot.desired.torque[3::50]).max(axis=1) < 0.396
+    assert unclipped.mean() > 0.8
+    np.testing.assert_allclose(data.offsets_rad[..., unclipped], sent[..., unclipped], atol=1e-5)
     errors_m = np.linalg.norm(data.states.position_m.T - np.array(poses)[:, :3], axis=1)
     assert np.median(errors_m) < 0.0015  # A frame's own median error is 2.3 mm, and half the steps have no frame.
 

@@ -58,7 +58,8 @@ def test_int8_graph_is_close_to_the_exact_one(preset, problems):
         np.hstack([result.change for result in results(weights.search_session(precision), preset, problems)])
         for precision in ("float32", "int8")
     )
-    assert 0 < ((quick - exact).std(1) / exact.std(1)).max() < 0.08
+    typical_change = load_dynamics(weights.folder).ensemble.outputs.scale.numpy()
+    assert 0 < ((quick - exact).std(1) / typical_change).max() < 0.03
 
 
 def test_weights_are_small_and_name_no_local_path():

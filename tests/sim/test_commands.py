@@ -13,7 +13,18 @@ from cubeplan.logs.scoring import score_job
 
 SHORT = ["--difficulty=4", "--seed=4700", "--steps=1000", "--world=rough", "--json"]
 MEASURES = ["score", "position_error_mm", "angle_error_deg"]
-WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from cubeplan.cli.main import main; main()"
+WITHOUT_TORCH = """
+import sys
+
+class NoTorch:
+    def find_spec(name, *_):
+        if name == "torch":
+            raise ModuleNotFoundError(name=name)
+
+sys.meta_path.insert(0, NoTorch)
+from cubeplan.cli.main import main
+main()
+"""
 
 
 def cubeplan(*arguments):

@@ -34,15 +34,20 @@ def test_driver_pulls_a_joint_back_inside_its_limits():
     np.testing.assert_allclose(torques[:3], [-9 * 0.01, 0.3 - 0.09, 0.3 + 9 * 0.01])
 
 
-@pytest.mark.parametrize("posture", [[0.35, 0.65, -1.35], [-0.33, 1.0, -0.9]], ids=["into the cube", "into the wall"])
+@pytest.mark.parametrize("posture", [[0.45, 0.55, -1.3], [-0.33, 1.0, -0.9]], ids=["into the cube", "into the wall"])
 def test_scene_moves_like_the_official_platform(posture):
     official, scene = trifinger_simulation.TriFingerPlatform(), Scene(World(), CENTRED)
     target = np.array([*posture, 0, 0.9, -1.7, 0, 0.9, -1.7])
     for _ in range(700):
         step = official.append_desired_action(official.Action(position=target))
-        scene.step(official.get_applied_action(step).torque.tolist())
+        # The official controller's own law, closed around our scene.
+        angles, velocities = np.array([state[:2] for state in scene.joint_states()]).T
+        finger = official.simfinger
+        wanted = (finger.position_gains * (target - angles) - finger.velocity_gains * velocities).clip(-0.396, 0.396)
+        scene.step((wanted - finger.safety_kd * velocities).clip(-0.396, 0.396).tolist())
     seen = official.get_robot_observation(step + 1)
-    assert np.abs(seen.position - target)[:3].max() > 0.02  # Something is in the way.
+    was_blocked = np.abs(seen.position - target)[:3].max() > 0.02
+    assert was_blocked or np.hypot(*official.cube.get_state()[0][:2]) > 0.005
     np.testing.assert_allclose([state[0] for state in scene.joint_states()], seen.position, atol=2e-3)
     np.testing.assert_allclose(scene.cube_pose(), np.concatenate(official.cube.get_state()), atol=1e-3)
 

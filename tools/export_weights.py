@@ -1,0 +1,10 @@
+"""Export a weights folder's graphs again, after a change to the prior or the cost: export_weights.py OLD NEW."""
+
+import sys
+from pathlib import Path
+
+from cubeplan.control.weights import read_manifest
+from cubeplan.model.store import load_dynamics, save_dynamics
+
+old, new = map(Path, sys.argv[1:])
+save_dynamics(load_dynamics(old), new, read_manifest(old).provenance)
