@@ -22,6 +22,7 @@ from cubeplan.task.cube import Pose
 from cubeplan.task.goal import Goal
 
 _BLIND_S = 1.0
+_CARRYING_LIMITS = ("move_step_m", "turn_step_rad", "move_residual_m", "turn_residual_rad")
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ class Controller:
         if settings.exploration.mode == "guided":
             residual = (residual + self._explorer.residual_noise()).clip(-1, 1)
 
-        context = settings.prior, settings.cost, guide, self.estimator.correction
+        paced = {name: getattr(settings.prior, name) * self._stages.pace for name in _CARRYING_LIMITS}
+        context = settings.prior.model_copy(update=paced), settings.cost, guide, self.estimator.correction
         predicted = RolloutStep(self._weights.session, *context).single(state, residual)
         self.estimator.expect(state, predicted)
         distance_m = self._stages.distance_m if guide.grip else np.inf

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cubeplan.control.calibration import touch_error_rad
 from cubeplan.control.odometry import AT_REST, cube_motion
 from cubeplan.control.pose_filter import PoseFilter
 from cubeplan.control.signals import CHANGE_SIZE, State, StepResult
@@ -10,6 +11,7 @@ from cubeplan.robot.protocol import Observation
 
 # An error beyond these is an event, such as a slip, and says nothing about the next step.
 _LARGEST_ERRORS = np.repeat([0.01, 0.2, 0.002, 0.05], [9, 9, 3, 3])
+_TOUCH_SPEEDUP, _MOST_CALIBRATION_RAD = 3.0, 0.06
 
 
 class Estimator:
@@ -18,6 +20,7 @@ class Estimator:
         self.correction = np.zeros(CHANGE_SIZE)  # What the model's predictions have lately been short of.
         self.motion = AT_REST  # The cube's, in the last step.
         self._adaptation_rate = adaptation_rate
+        self._calibration_rad = np.zeros((3, 3))
         self._last: tuple[State, StepResult] | None = None
 
     def expect(self, state: State, predicted: StepResult) -> None:
@@ -26,7 +29,8 @@ class Estimator:
 
     def update(self, observation: Observation) -> State | None:
         """The state, or None while the camera has not yet seen the cube."""
-        angles_rad, velocities_rad_s = by_joint(observation.angles_rad), by_joint(observation.velocities_rad_s)
+        angles_rad = by_joint(observation.angles_rad) + self._calibration_rad
+        velocities_rad_s = by_joint(observation.velocities_rad_s)
         self.motion, loads_rad = AT_REST, np.zeros((3, 3))
         if self._last is not None:
             (before, predicted), self._last = self._last, None
@@ -40,5 +44,9 @@ class Estimator:
             self.correction = self.correction + self._adaptation_rate * error
         self.filter.move(observation.time_s, self.motion)
         self.filter.see(observation.camera)
-        cube = self.filter.pose
-        return None if cube is None else State(angles_rad, velocities_rad_s, loads_rad, cube.position_m, cube.rotation)
+        if (cube := self.filter.pose) is None:
+            return None
+        state = State(angles_rad, velocities_rad_s, loads_rad, cube.position_m, cube.rotation)
+        learned_rad = self._calibration_rad + min(1.0, _TOUCH_SPEEDUP * self._adaptation_rate) * touch_error_rad(state)
+        self._calibration_rad = learned_rad.clip(-_MOST_CALIBRATION_RAD, _MOST_CALIBRATION_RAD)
+        return state._replace(angles_rad=by_joint(observation.angles_rad) + self._calibration_rad)

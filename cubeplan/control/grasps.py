@@ -44,11 +44,11 @@ def all_grasps(settings: StageSettings) -> Grasps:
     return Grasps(normals, normals * (HALF_WIDTH_M + TOUCH_DISTANCE_M), weights / weights.sum(0), weights == 1)
 
 
-def holding_forces_n(fingers: Fingers, arms_m: Array, shares: Array, settings: StageSettings) -> tuple[Array, Array]:
+def holding_forces_n(fingers: Fingers, arms_m: Array, shares: Array, wanted_n: float) -> tuple[Array, Array]:
     """The tip forces that bear the cube, and as much of the wanted squeeze as the motors have left."""
     support_n = support_forces_n(arms_m, shares)
     strongest_n = strongest_squeeze_n(fingers, support_n, unit_squeeze(arms_m, shares))
-    return support_n, np.clip(0.92 * strongest_n, _WEAKEST_SQUEEZE_N, settings.squeeze_n)
+    return support_n, np.clip(0.92 * strongest_n, _WEAKEST_SQUEEZE_N, wanted_n)
 
 
 def discomfort_s(settings: StageSettings, positions_m: Array, rotations: Array, lasting: bool = False) -> Array:
@@ -62,7 +62,7 @@ def discomfort_s(settings: StageSettings, positions_m: Array, rotations: Array, 
     angles_rad = inverse_kinematics(tips_m)
     fingers = Fingers(angles_rad)
 
-    support_n, squeeze_n = holding_forces_n(fingers, arms_m, shares, settings)
+    support_n, squeeze_n = holding_forces_n(fingers, arms_m, shares, settings.squeeze_n)
     forces_n = support_n + unit_squeeze(arms_m, shares) * squeeze_n
     pressures_n = -dot(forces_n, normals)
     friction_needed = (norm(forces_n + normals * pressures_n) / np.maximum(pressures_n, 0.1)).clip(max=1.0)

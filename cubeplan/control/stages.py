@@ -22,6 +22,8 @@ _DISTURBED_M = 0.02  # A cube that has moved this far may want another grasp.
 _HELPING_GAP_M, _DROPPED_GAP_M = 0.008, 0.014
 _HOLD_DISTANCE_M = 0.012
 _FIRST_TOLERANCE_M = 0.003  # A hold that stays worse than this is worth another grasp.
+# After a drop, grip harder and move more slowly: the cube may be heavier or more slippery than expected.
+_FIRMER_N, _SLOWER, _MOST_CAUTION = 0.5, 0.6, 2
 _NEAR_GOAL_M = 0.04
 _RELEASE_HEIGHT_M = 0.006
 _LIFT_M, _LIFT_PER_MISS = 0.004, 6.0
@@ -35,12 +37,18 @@ class Stages:
     def __init__(self, settings: StageSettings, step_s: float) -> None:
         self._settings, self._step_s, self._grasps = settings, step_s, all_grasps(settings)
         self._penalties_s = np.zeros(self._grasps.shares.shape[-1])
+        self._drops = 0
         self._router: Router
         self._leg: Leg | None = None
         self._rerouted = self._orientation_counts = False
         self.stage: Stage = "reach"
         self.legs_begun = 0
         self.distance_m = np.inf  # What is left of this stage.
+
+    @property
+    def pace(self) -> float:
+        """The fraction of the usual speed at which to carry."""
+        return _SLOWER ** min(self._drops, _MOST_CAUTION)
 
     def set_goal(self, goal: Pose, orientation_counts: bool) -> None:
         self._router = Router(self._settings, goal, orientation_counts)
@@ -90,6 +98,7 @@ class Stages:
         off_m, turned_m = norm(error_m)
         self._note_distance(off_m + turned_m * self._turn_counts(leg))
         if not self._holds(leg, contacts):
+            self._drops += 1
             self._router.discourage(leg, _DROP_PENALTY_S)
             if leg.final and norm(error_m[:2, 0]) < _NEAR_GOAL_M:
                 self._router.ease_goal()
@@ -136,7 +145,8 @@ class Stages:
         helping = self._grasps.pinching[:, leg.grasp] | (contacts.gaps_m < _HELPING_GAP_M)
         shares, gripping = self._grasps.shares[:, leg.grasp] * helping, self.stage != "reach"
         shares /= shares.sum()
-        support_n, squeeze_n = holding_forces_n(fingers, contacts.arms_m, shares, self._settings)
+        wanted_n = self._settings.squeeze_n + _FIRMER_N * min(self._drops, _MOST_CAUTION)
+        support_n, squeeze_n = holding_forces_n(fingers, contacts.arms_m, shares, wanted_n)
         target = _clear_of_table(cube, leg.target) if gripping else _on_table(cube)
         return Guide(
             target_position_m=target.position_m,

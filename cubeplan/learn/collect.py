@@ -1,14 +1,14 @@
 """Gathers transitions in the simulator, with the real delays, in randomised worlds."""
 
 from collections.abc import Callable
-from itertools import dropwhile, takewhile
-from operator import not_
+from itertools import dropwhile
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from cubeplan.learn.dataset import Dataset
+from cubeplan.robot.kinematics import by_joint
 from cubeplan.settings import Settings
 from cubeplan.sim.episode import Episode, Simulation
 from cubeplan.sim.workers import parallel_map
@@ -47,11 +47,11 @@ def collect(
 def _record(episode: Episode) -> Dataset:
     """The controller acts on its estimate, but the record has the cube's true pose. A gap in control ends it."""
     simulation, states, offsets_rad = Simulation(episode), [], []
-    for decision in takewhile(bool, dropwhile(not_, (tick.decision for tick in simulation.run()))):
-        assert decision is not None
-        position_m, xyzw = np.split(simulation.robot.scene.cube_pose(), [3])
-        states.append(
-            decision.state._replace(position_m=position_m, rotation=Pose.from_xyzw(position_m, xyzw).rotation)
-        )
-        offsets_rad.append(decision.predicted.offsets_rad)
+    for tick in dropwhile(lambda tick: tick.decision is None, simulation.run()):
+        if tick.decision is None:
+            break
+        cube = Pose.from_xyzw(*np.split(simulation.robot.scene.cube_pose(), [3]))
+        angles_rad = by_joint(tick.observation.angles_rad)
+        states.append(tick.decision.state._replace(angles_rad=angles_rad, **vars(cube)))
+        offsets_rad.append(tick.decision.predicted.offsets_rad)
     return Dataset.of_episode(simulation.controller.period_steps, states, offsets_rad)

@@ -41,7 +41,7 @@ cost:                   # In metres of sideways error.
   effort_m: 0.0005      # Squared residuals.
 
 stages:
-  squeeze_n: 1.8        # Or as much as the motors can give.
+  squeeze_n: 2.0        # Up to 1 N more after drops, and never more than the motors can give.
   third_finger_share: 0.35  # Its part in a grasp, relative to each of the opposing pair.
   grip_distance_m: 0.012    # Grip once every tip is this near its anchor.
   release_angle_rad: 0.2    # Let go once the cube is this near an intermediate resting pose.
