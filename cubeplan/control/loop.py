@@ -49,9 +49,10 @@ def _tick(robot: Robot, controller: Controller, planning: Planning, observation:
             raise FloatingPointError("the joint readings are not finite")
         decision = controller.act(observation, solution)
         angles_rad = by_joint(observation.angles_rad)  # As the driver knows them, without our calibration.
-        command = (
-            offset_command(angles_rad, decision.predicted.offsets_rad) if decision else withdraw_command(angles_rad)
-        )
+        if decision is None:
+            command = withdraw_command(angles_rad)
+        else:
+            command = offset_command(angles_rad, decision.predicted.offsets_rad)
     except Exception as error:
         controller.reset()
         # With no new command the driver repeats the last, which holds a position and keeps any grip.

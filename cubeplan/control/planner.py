@@ -1,7 +1,7 @@
 """iCEM over the residuals of the rollout step."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from cubeplan.settings import PlannerSettings
 from cubeplan.spatial import Array
 
 _CALM_SPREAD, _CALM_EFFORT = 0.12, 0.3  # So narrow a search needs few samples.
+_FADE = 0.95  # A lasting residual and the stages' integral action would wind each other up.
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,11 @@ class Planner:
 
         nearness = problem.distance_m / max(self._settings.calm_distance_m, 1e-9)
         spread = min(1.0, max(self._settings.calmest, nearness))
-        effort = min(effort, _CALM_EFFORT) if spread < _CALM_SPREAD else effort
-        plan = self._search.plan(cost_of, problem.previous, spread=spread, effort=effort, guesses=self._prior_alone)
+        previous = problem.previous
+        if spread < _CALM_SPREAD:
+            effort = min(effort, _CALM_EFFORT)
+            previous = previous and replace(previous, mean=previous.mean * _FADE, elites=previous.elites * _FADE)
+        plan = self._search.plan(cost_of, previous, spread=spread, effort=effort, guesses=self._prior_alone)
         positions_m, rotations = (
             np.array([s.position_m for s in best_states]),
             np.array([s.rotation for s in best_states]),

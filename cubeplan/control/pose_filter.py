@@ -1,5 +1,6 @@
 """A Kalman filter that puts late, noisy camera poses in their place in time and carries them to the present."""
 
+import statistics
 from collections import deque
 
 import numpy as np
@@ -51,11 +52,12 @@ class PoseFilter:
         seen = Pose.from_xyzw(camera.position_m, camera.xyzw)
         self._catch_up(camera.captured_s)
         self._confidences.append(camera.confidence)
-        doubt = max(0.0, float(np.median(self._confidences)) - camera.confidence)
+        doubt = max(0.0, statistics.median(self._confidences) - camera.confidence)
         if self._last_seen is not None:
             self._jumps_m.append(norm(pose_error_m(self._last_seen, seen)))
         self._last_seen = seen
-        usual_noise_m = np.quantile(self._jumps_m, _JUMP_QUANTILE, axis=0) / _JUMP_PER_STD + _LEAST_NOISE_M
+        usual_jumps_m = np.sort(self._jumps_m, axis=0)[round(_JUMP_QUANTILE * (len(self._jumps_m) - 1))]
+        usual_noise_m = usual_jumps_m / _JUMP_PER_STD + _LEAST_NOISE_M
         self.noise_m = usual_noise_m * (1 + _NOISE_PER_DOUBT * doubt)
         self._past = self.pose = self._fused(seen, self.noise_m**2)
         for _, motion in self._motions:

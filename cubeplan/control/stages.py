@@ -27,7 +27,7 @@ _FIRMER_N, _SLOWER, _MOST_CAUTION = 0.5, 0.6, 2
 _NEAR_GOAL_M = 0.04
 _RELEASE_HEIGHT_M = 0.006
 _LIFT_M, _LIFT_PER_MISS = 0.004, 6.0
-_ON_TABLE_M = 0.0015
+_ON_TABLE_M, _TABLE_TRIM_FADE = 0.0015, 0.985
 _LOOKAHEAD_RAD = 0.5
 _TRIM_ERROR_M, _MOST_TRIM_M = 0.003, 0.008
 _FREE_TURN_WEIGHT = 0.15  # Where orientation is not scored, it still keeps the grasp comfortable.
@@ -116,7 +116,9 @@ class Stages:
             )
             self._trim_m = limit_length(self._trim_m + step_m, _MOST_TRIM_M)
             if leg.target.position_m[2] < leg.target.resting_height_m + _ON_TABLE_M:
-                self._trim_m[2, 0] = max(self._trim_m[2, 0], -_ON_TABLE_M)  # Pressing harder only adds friction.
+                # Friction would let the trim build up until the cube jumps, and pressing down only adds to it.
+                self._trim_m *= _TABLE_TRIM_FADE
+                self._trim_m[2, 0] = max(self._trim_m[2, 0], -_ON_TABLE_M)
             if self.distance_m < self._tolerance_m:
                 self._stalled_s = 0.0
             elif self._stalled_s > _HOLD_PATIENCE_S:

@@ -92,11 +92,11 @@ def test_adaptation_shrinks_the_models_error_in_an_unfamiliar_world():
 
 
 def test_planner_beats_the_prior_alone_on_level_4():
-    def loss(*assignments):
-        first = episode(4, 4000, assignments=assignments)
+    def loss(preset):
+        first = replace(episode(4, 4000), settings=load_settings(preset))
         return -sum(play(replace(first, seed=seed)).score for seed in range(710, 720))
 
-    assert loss() < loss("planner.enabled=false")
+    assert loss("default") < loss("prior")
 
 
 def test_run_lifts_the_cube_under_the_referee(shared):
