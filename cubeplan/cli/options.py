@@ -11,9 +11,7 @@ import typer
 if TYPE_CHECKING:
     from cubeplan.task.goal import Difficulty
 
-Config = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A YAML file of settings, or a preset: `paper`, `prior`.")
-]
+Config = Annotated[str | None, typer.Option(metavar="FILE", help="A YAML file, or the preset `paper` or `prior`.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
 WeightsFolder = Annotated[Path | None, typer.Option("--weights", metavar="DIR", help="Also set by CUBEPLAN_WEIGHTS.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Fixes everything that is random.")]

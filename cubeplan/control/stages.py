@@ -4,19 +4,21 @@ from typing import Literal
 
 import numpy as np
 
+from cubeplan.control.aiming import clear_of_table, next_trim_m
 from cubeplan.control.grasps import all_grasps, holding_forces_n, out_of_reach_m
 from cubeplan.control.route import RELEASE_DISTANCE_M, Leg, Router
 from cubeplan.control.signals import Guide, State
 from cubeplan.robot.contact import Contacts, find_contacts
 from cubeplan.robot.kinematics import Fingers
 from cubeplan.settings import StageSettings
-from cubeplan.spatial import dot, limit_length, norm, rotvec_between, turn_frame
+from cubeplan.spatial import dot, norm
 from cubeplan.task.cube import HALF_WIDTH_M, LEVER_M, Pose, pose_error_m
 
 Stage = Literal["reach", "carry", "hold"]
 
 _REACH_PATIENCE_S, _CARRY_PATIENCE_S, _HOLD_PATIENCE_S = 0.4, 0.6, 1.5  # Without progress.
 _PROGRESS_M = 0.002
+_FACE_REACH_M = HALF_WIDTH_M + 0.003  # A tip whose centre is further aside has gone over the edge.
 _FAILURE_PENALTY_S, _DROP_PENALTY_S, _REPEAT_PENALTY_S = 1.5, 0.5, 0.3
 _DISTURBED_M = 0.02  # A cube that has moved this far may want another grasp.
 _HELPING_GAP_M, _DROPPED_GAP_M = 0.008, 0.014
@@ -26,10 +28,6 @@ _FIRST_TOLERANCE_M = 0.003  # A hold that stays worse than this is worth another
 _FIRMER_N, _SLOWER, _MOST_CAUTION = 0.5, 0.6, 2
 _NEAR_GOAL_M = 0.04
 _RELEASE_HEIGHT_M = 0.006
-_LIFT_M, _LIFT_PER_MISS = 0.004, 6.0
-_ON_TABLE_M, _TABLE_TRIM_FADE = 0.0015, 0.985
-_LOOKAHEAD_RAD = 0.5
-_TRIM_ERROR_M, _MOST_TRIM_M = 0.003, 0.008
 _FREE_TURN_WEIGHT = 0.15  # Where orientation is not scored, it still keeps the grasp comfortable.
 
 
@@ -37,7 +35,7 @@ class Stages:
     def __init__(self, settings: StageSettings, step_s: float) -> None:
         self._settings, self._step_s, self._grasps = settings, step_s, all_grasps(settings)
         self._penalties_s = np.zeros(self._grasps.shares.shape[-1])
-        self._drops = 0
+        self._drops, self._tolerance_m = 0, _FIRST_TOLERANCE_M
         self._router: Router
         self._leg: Leg | None = None
         self._rerouted = self._orientation_counts = False
@@ -110,21 +108,17 @@ class Stages:
                 self._router.discourage(leg, _REPEAT_PENALTY_S if arrived else _FAILURE_PENALTY_S)
                 self._reach(cube, fingers)
         elif self.distance_m < _HOLD_DISTANCE_M or self._stalled_s > _CARRY_PATIENCE_S / 4:
-            self.stage = "hold"
-            step_m = self._settings.trim_rate * limit_length(
-                pose_error_m(cube, _clear_of_table(cube, leg.target)), _TRIM_ERROR_M
-            )
-            self._trim_m = limit_length(self._trim_m + step_m, _MOST_TRIM_M)
-            if leg.target.position_m[2] < leg.target.resting_height_m + _ON_TABLE_M:
-                # Friction would let the trim build up until the cube jumps, and pressing down only adds to it.
-                self._trim_m *= _TABLE_TRIM_FADE
-                self._trim_m[2, 0] = max(self._trim_m[2, 0], -_ON_TABLE_M)
-            if self.distance_m < self._tolerance_m:
-                self._stalled_s = 0.0
-            elif self._stalled_s > _HOLD_PATIENCE_S:
-                self._tolerance_m *= 2  # Some goals allow no better, and trying again is not free.
-                self._router.discourage(leg, _FAILURE_PENALTY_S)
-                self._begin("carry", self._router.leg_with(leg.grasp, cube, must_rest=True), cube)
+            self._hold(leg, cube)
+
+    def _hold(self, leg: Leg, cube: Pose) -> None:
+        self.stage = "hold"
+        self._trim_m = next_trim_m(self._trim_m, cube, leg.target, self._settings.trim_rate)
+        if self.distance_m < self._tolerance_m:
+            self._stalled_s = 0.0
+        elif self._stalled_s > _HOLD_PATIENCE_S:
+            self._tolerance_m *= 2  # Some goals allow no better, and trying again is not free.
+            self._router.discourage(leg, _FAILURE_PENALTY_S)
+            self._begin("carry", self._router.leg_with(leg.grasp, cube, must_rest=True), cube)
 
     def _note_distance(self, distance_m: float) -> None:
         self.distance_m = distance_m
@@ -137,7 +131,7 @@ class Stages:
         faces = self._grasps.faces[..., leg.grasp]
         heights_m = dot(contacts.local_m, faces)
         aside_m = np.abs(contacts.local_m - faces * heights_m).max(0)
-        on_face = (heights_m > HALF_WIDTH_M) & (aside_m < HALF_WIDTH_M + 0.003) & (contacts.gaps_m < _DROPPED_GAP_M)
+        on_face = (heights_m > HALF_WIDTH_M) & (aside_m < _FACE_REACH_M) & (contacts.gaps_m < _DROPPED_GAP_M)
         return bool(on_face[self._grasps.pinching[:, leg.grasp]].all())
 
     def _turn_counts(self, leg: Leg) -> bool:
@@ -149,7 +143,8 @@ class Stages:
         shares /= shares.sum()
         wanted_n = self._settings.squeeze_n + _FIRMER_N * min(self._drops, _MOST_CAUTION)
         support_n, squeeze_n = holding_forces_n(fingers, contacts.arms_m, shares, wanted_n)
-        target = _clear_of_table(cube, leg.target) if gripping else _on_table(cube)
+        undisturbed = Pose(np.append(cube.position_m[:2], HALF_WIDTH_M), cube.rotation)
+        target = clear_of_table(cube, leg.target) if gripping else undisturbed
         return Guide(
             target_position_m=target.position_m,
             target_rotation=target.rotation,
@@ -163,17 +158,3 @@ class Stages:
             trim_move_m=self._trim_m[:, 0],
             trim_turn_rad=self._trim_m[:, 1] / LEVER_M,
         )
-
-
-def _on_table(cube: Pose) -> Pose:
-    return Pose(np.append(cube.position_m[:2], HALF_WIDTH_M), cube.rotation)
-
-
-def _clear_of_table(cube: Pose, target: Pose) -> Pose:
-    """The target, raised while the cube still has to turn or travel."""
-    turn_rad = rotvec_between(cube.rotation, target.rotation)
-    ahead = Pose(cube.position_m, turn_frame(limit_length(turn_rad, _LOOKAHEAD_RAD), cube.rotation))
-    # Friction with the table would stop the cube short, so it hovers until it is all but there.
-    lift_m = _LIFT_PER_MISS * norm(target.position_m[:2] - cube.position_m[:2]) + _LIFT_M * norm(turn_rad)
-    height_m = ahead.resting_height_m + min(_LIFT_M, lift_m)
-    return Pose(np.append(target.position_m[:2], max(target.position_m[2], height_m)), target.rotation)
