@@ -7,4 +7,5 @@ from cubeplan.control.weights import read_manifest
 from cubeplan.model.store import load_dynamics, save_dynamics
 
 old, new = map(Path, sys.argv[1:])
-save_dynamics(load_dynamics(old), new, read_manifest(old).provenance)
+manifest = read_manifest(old)
+save_dynamics(load_dynamics(old), new, manifest.provenance, manifest.loading)

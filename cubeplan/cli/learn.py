@@ -105,6 +105,7 @@ def retrain(
     typer.echo(f"{'five-step error':16}{'before':>9}{'after':>9}")
     for name, before in asdict(result.before).items():
         typer.echo(f"{name:16}{before:9.2f}{getattr(result.after, name):9.2f}")
+    typer.echo(f"feed-forward: motor gain {result.motor_gain:.2f}, cube {result.cube_mass_kg * 1000:.0f} g")
     verdict = (
         "the retrained weights" if result.improved else "the starting weights, since retraining did not improve them"
     )

@@ -51,7 +51,7 @@ class Controller:
     def reset(self) -> None:
         """Forget the past, and start again from what the next observation shows."""
         self.estimator: Estimator | None = None
-        self._stages = Stages(self._settings.stages, self.period_steps * STEP_S)
+        self._stages = Stages(self._settings.stages, self._weights.manifest.loading, self.period_steps * STEP_S)
         self._routed: tuple[Goal, tuple[float, ...]] | None = None
         self._gripping = False
         self.blind = False  # The camera has stopped giving poses.

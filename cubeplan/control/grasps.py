@@ -11,7 +11,7 @@ import numpy as np
 from cubeplan.robot.contact import TOUCH_DISTANCE_M
 from cubeplan.robot.kinematics import LINK_LENGTH_M, Fingers, inverse_kinematics
 from cubeplan.robot.limits import HIGHEST_RAD, LOWEST_RAD
-from cubeplan.robot.statics import strongest_squeeze_n, support_forces_n, unit_squeeze
+from cubeplan.robot.statics import Loading, strongest_squeeze_n, support_forces_n, unit_squeeze
 from cubeplan.settings import StageSettings
 from cubeplan.spatial import Array, constant, dot, norm, rotate
 from cubeplan.task.cube import HALF_WIDTH_M, wall_radius_m
@@ -44,14 +44,18 @@ def all_grasps(settings: StageSettings) -> Grasps:
     return Grasps(normals, normals * (HALF_WIDTH_M + TOUCH_DISTANCE_M), weights / weights.sum(0), weights == 1)
 
 
-def holding_forces_n(fingers: Fingers, arms_m: Array, shares: Array, wanted_n: float) -> tuple[Array, Array]:
+def holding_forces_n(
+    fingers: Fingers, arms_m: Array, shares: Array, wanted_n: float, loading: Loading
+) -> tuple[Array, Array]:
     """The tip forces that bear the cube, and as much of the wanted squeeze as the motors have left."""
-    support_n = support_forces_n(arms_m, shares)
-    strongest_n = strongest_squeeze_n(fingers, support_n, unit_squeeze(arms_m, shares))
-    return support_n, np.clip(0.92 * strongest_n, _WEAKEST_SQUEEZE_N, wanted_n)
+    support_n = support_forces_n(arms_m, shares, loading.cube_mass_kg)
+    strongest_n = strongest_squeeze_n(fingers, loading.commanded_n(fingers, support_n), unit_squeeze(arms_m, shares))
+    return support_n, np.clip(0.92 * strongest_n * loading.motor_gain, _WEAKEST_SQUEEZE_N, wanted_n)
 
 
-def discomfort_s(settings: StageSettings, positions_m: Array, rotations: Array, lasting: bool = False) -> Array:
+def discomfort_s(
+    settings: StageSettings, loading: Loading, positions_m: Array, rotations: Array, lasting: bool = False
+) -> Array:
     """`[grasps, poses]`: the risk of each grasp at each pose, as the detour in seconds that is worth avoiding it.
 
     Unless the pose is a `lasting` one, it matters little whether the third finger can reach.
@@ -62,7 +66,7 @@ def discomfort_s(settings: StageSettings, positions_m: Array, rotations: Array, 
     angles_rad = inverse_kinematics(tips_m)
     fingers = Fingers(angles_rad)
 
-    support_n, squeeze_n = holding_forces_n(fingers, arms_m, shares, settings.squeeze_n)
+    support_n, squeeze_n = holding_forces_n(fingers, arms_m, shares, settings.squeeze_n, loading)
     forces_n = support_n + unit_squeeze(arms_m, shares) * squeeze_n
     pressures_n = -dot(forces_n, normals)
     friction_needed = (norm(forces_n + normals * pressures_n) / np.maximum(pressures_n, 0.1)).clip(max=1.0)

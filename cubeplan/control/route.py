@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from cubeplan.control.grasps import all_grasps, discomfort_s
+from cubeplan.robot.statics import Loading
 from cubeplan.settings import StageSettings
 from cubeplan.spatial import Array, angle_between, compose, dot, limit_length, norm, rotation_from_rotvec, unrotate
 from cubeplan.task.cube import HALF_WIDTH_M, Pose
@@ -45,12 +46,12 @@ class Leg:
 
 
 class Router:
-    def __init__(self, settings: StageSettings, goal: Pose, orientation_counts: bool) -> None:
-        self._settings, self._goal = settings, goal
+    def __init__(self, settings: StageSettings, loading: Loading, goal: Pose, orientation_counts: bool) -> None:
+        self._settings, self._loading, self._goal = settings, loading, goal
         self._finals = goal.rotation[..., None] if orientation_counts else _RESTING
         self._rotations = np.concatenate([_RESTING, self._finals], axis=2)
         self._turns_s = _turn_s(_RESTING[..., None], self._rotations[:, :, None]).astype(np.float32)
-        self._put_down_s = _resting_discomfort_s(settings) + _REGRASP_S
+        self._put_down_s = _resting_discomfort_s(settings, loading) + _REGRASP_S
         self._hold_s = self._goal_discomfort_s() * _HOLD_WEIGHT
         self._solve()
 
@@ -67,7 +68,7 @@ class Router:
             self._solve()
 
     def _goal_discomfort_s(self) -> Array:
-        return discomfort_s(self._settings, self._goal.position_m[:, None], self._finals, lasting=True)
+        return discomfort_s(self._settings, self._loading, self._goal.position_m[:, None], self._finals, lasting=True)
 
     def discourage(self, leg: Leg, seconds: float) -> None:
         """Make routes that end a leg with this grasp look longer, so that what did not help is not repeated."""
@@ -76,7 +77,7 @@ class Router:
 
     def _solve(self) -> None:
         """Value iteration for `[grasps, targets]`: the time still needed after carrying the cube there."""
-        resting_s = _resting_discomfort_s(self._settings)
+        resting_s = _resting_discomfort_s(self._settings, self._loading)
         self._remaining_s = np.hstack([np.full_like(resting_s, np.inf), self._hold_s], dtype=np.float32)
         grasps, rests = np.nonzero(resting_s < _HOPELESS_S)
         for _ in range(_MOST_REGRASPS):
@@ -86,7 +87,7 @@ class Router:
 
     def next_leg(self, cube: Pose, tips_m: Array, penalties_s: Array) -> Leg:
         """The best grasp from here, given a penalty for each, and where to carry the cube with it."""
-        start_s = discomfort_s(self._settings, cube.position_m[:, None], cube.rotation[..., None])[:, 0]
+        start_s = discomfort_s(self._settings, self._loading, cube.position_m[:, None], cube.rotation[..., None])[:, 0]
         local_m = unrotate(cube.rotation[..., None], tips_m - cube.position_m[:, None])
         alignments = dot(all_grasps(self._settings).faces, (local_m / norm(local_m))[..., None])
         reach_s = np.arccos(alignments.min(0).clip(-1, 1)) * _REACH_S_PER_RAD
@@ -109,8 +110,8 @@ class Router:
 
 
 @cache
-def _resting_discomfort_s(settings: StageSettings) -> Array:
-    return discomfort_s(settings, _CENTRE_M[:, None], _RESTING)
+def _resting_discomfort_s(settings: StageSettings, loading: Loading) -> Array:
+    return discomfort_s(settings, loading, _CENTRE_M[:, None], _RESTING)
 
 
 def _turn_s(start: Array, end: Array) -> Array:

@@ -12,6 +12,7 @@ import onnxruntime
 from cubeplan.control.graph import INPUT_SHAPES, has_exact_int8, open_session
 from cubeplan.documents import Document, read_mapping, validate
 from cubeplan.errors import CubeplanError
+from cubeplan.robot.statics import Loading
 from cubeplan.settings import ModelSettings, Precision, Settings
 
 FORMAT_VERSION = 1
@@ -27,6 +28,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 class Manifest(Document):
     format_version: int
     model: ModelSettings
+    loading: Loading
     sha256: dict[str, str]
     provenance: dict[str, Any]  # How the weights were made and how they scored. For people only.
 

@@ -14,6 +14,7 @@ from cubeplan.learn.dataset import Dataset
 from cubeplan.learn.examples import Source
 from cubeplan.learn.fit import fit
 from cubeplan.learn.job_transitions import job_transitions
+from cubeplan.learn.loading import identify_loading
 from cubeplan.learn.progress import Report, counter, no_report
 from cubeplan.learn.validate import PredictionError, prediction_error
 from cubeplan.logs.job import read_jobs
@@ -35,6 +36,8 @@ class Retrained:
     before: PredictionError
     after: PredictionError
     improved: bool  # If not, the output holds the starting weights.
+    motor_gain: float  # With the mass, what the output's feed-forward assumes.
+    cube_mass_kg: float
 
 
 def retrain(
@@ -63,10 +66,13 @@ def retrain(
 
     before, after = (prediction_error(model, held_out, ERROR_STEPS) for model in (original, tuned))
     improved = after.cube_mm < before.cube_mm * (1 - _LEAST_GAIN) and after.tips_mm <= before.tips_mm
-    result = Retrained([path.name for path, _ in jobs], held_out_names, len(training), before, after, improved)
+    loading = identify_loading(training, weights.manifest.loading) if improved else weights.manifest.loading
+    result = Retrained(
+        [path.name for path, _ in jobs], held_out_names, len(training), before, after, improved, **vars(loading)
+    )
     provenance = {"base_sha256": weights.manifest.sha256, "seed": seed, "settings": plan.model_dump(), **asdict(result)}
     provenance["jobs"], provenance["held_out"] = len(jobs), len(held_out_names)  # A manifest has to stay small.
-    save_dynamics(tuned if improved else original, output, provenance)
+    save_dynamics(tuned if improved else original, output, provenance, loading)
     return result
 
 

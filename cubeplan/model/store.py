@@ -21,6 +21,7 @@ from cubeplan.control.weights import (
 from cubeplan.errors import CubeplanError
 from cubeplan.model.dynamics import Dynamics
 from cubeplan.model.export import export_graph, quantise_graph
+from cubeplan.robot.statics import Loading
 
 
 def require_vacant(folder: Path) -> None:
@@ -28,7 +29,7 @@ def require_vacant(folder: Path) -> None:
         raise CubeplanError(f"{folder} is not empty, and weights are never overwritten; choose another folder")
 
 
-def save_dynamics(dynamics: Dynamics, folder: Path, provenance: dict[str, Any]) -> None:
+def save_dynamics(dynamics: Dynamics, folder: Path, provenance: dict[str, Any], loading: Loading | None = None) -> None:
     """The folder appears complete or not at all."""
     require_vacant(folder)
     # Half precision loses nothing that was learned. The graph is exported from the rounded values, to match exactly.
@@ -42,7 +43,13 @@ def save_dynamics(dynamics: Dynamics, folder: Path, provenance: dict[str, Any]) 
         INT8_GRAPH_FILE: quantise_graph(graph),
     }
     sha256 = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    manifest = Manifest(format_version=FORMAT_VERSION, model=dynamics.settings, sha256=sha256, provenance=provenance)
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        model=dynamics.settings,
+        loading=loading or Loading(),
+        sha256=sha256,
+        provenance=provenance,
+    )
     files[MANIFEST_FILE] = (manifest.model_dump_json(indent=2) + "\n").encode()
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -8,10 +8,12 @@ from cubeplan.errors import CubeplanError
 from cubeplan.learn.collect import collect, plan_episodes
 from cubeplan.learn.job_actions import control_steps
 from cubeplan.learn.job_transitions import job_transitions
+from cubeplan.learn.loading import identify_loading
 from cubeplan.learn.retrain import retrain
 from cubeplan.learn.validate import prediction_error
 from cubeplan.logs.job import read_job
 from cubeplan.model.store import load_dynamics
+from cubeplan.robot.statics import Loading
 from cubeplan.settings import load_settings
 from cubeplan.sim.world import NAMED_WORLDS, World
 
@@ -53,7 +55,8 @@ def test_learns_another_world_without_forgetting_and_skips_a_bad_job(simulate_jo
     assert len(skipped) == len(result.held_out) == 1
     assert result.improved
     assert result.after.cube_mm < 0.75 * result.before.cube_mm
-    assert load_weights(output).manifest.provenance["jobs"] == 3
+    loading = load_weights(output).manifest.loading
+    assert (loading.motor_gain, loading.cube_mass_kg) == pytest.approx((world.motor_gain, world.cube_mass), rel=0.2)
     usual = collect(plan_episodes(settings, shipped_weights(), "random", 3, seed=5), workers=1)
     old, new = (prediction_error(load_dynamics(folder), usual) for folder in (shipped_weights(), output))
     assert new.cube_mm < 1.5 * old.cube_mm
@@ -75,4 +78,5 @@ def test_sample_jobs_of_other_controllers_give_transitions(shared, name):
     job = read_job(shared / "samples" / name)
     data = job_transitions(job, load_weights(shipped_weights()))
     assert len(data) >= 27
+    assert identify_loading(data, Loading()) == Loading()  # The cube is never lifted.
     np.testing.assert_allclose(data.states.position_m[:, -1], np.median(job.camera.raw_pose[28:33, :3], 0), atol=0.005)
