@@ -8,7 +8,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from cubeplan.control.recorder import Recorder
+from cubeplan.control.records import RECORDS_FILE
 from cubeplan.errors import CubeplanError
+from cubeplan.logs.files import new_file
 from cubeplan.logs.job import USER_FOLDER, require_no_job, write_job
 from cubeplan.robot.limits import STEP_S
 from cubeplan.sim.episode import Episode, Outcome, Simulation
@@ -34,12 +36,11 @@ def dry_run(
         if video:
             from cubeplan.logs.video import video_writer  # Loading the codecs takes a while.
 
-            add_frame = stack.enter_context(
-                video_writer(video, round(1 / (simulation.controller.period_steps * STEP_S)))
-            )
+            frames_per_s = round(1 / (simulation.controller.period_steps * STEP_S))
+            add_frame = stack.enter_context(video_writer(video, frames_per_s))
         if output:
-            (output / USER_FOLDER).mkdir(parents=True, exist_ok=True)
-            recorder = stack.enter_context(closing(Recorder(output / USER_FOLDER, simulation.controller.description)))
+            draft = stack.enter_context(new_file(output / USER_FOLDER / RECORDS_FILE))
+            recorder = stack.enter_context(closing(Recorder(draft.parent, simulation.controller.description)))
             logger = JobLogger(simulation.robot)
         started_s = time.monotonic()
         for tick in simulation.run():
