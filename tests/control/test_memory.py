@@ -1,4 +1,5 @@
 import gc
+import sys
 import tracemalloc
 
 import numpy as np
@@ -29,12 +30,14 @@ def test_the_controller_keeps_nothing_from_step_to_step():
     def bytes_after(count):
         for _ in range(count):
             next(ticks)
+        sys._clear_type_cache()
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
     try:
-        early, late = bytes_after(400), bytes_after(300)  # The libraries' caches fill first.
+        sizes = [bytes_after(150) for _ in range(6)]
     finally:
         tracemalloc.stop()
-    assert late - early < 300 * 100  # A tick's own data come to several kilobytes.
+    # A leak shows in every stretch, while the interpreter's bounded caches fill early or in single jumps.
+    assert np.median(np.diff(sizes)) < 150 * 100  # A tick's own data come to several kilobytes.
