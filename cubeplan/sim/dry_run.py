@@ -33,6 +33,7 @@ def dry_run(
     simulation = Simulation(episode, gui)
     view = View(simulation.robot.scene, simulation.goal) if gui or video else None
     with ExitStack() as stack:
+        stack.callback(simulation.robot.scene.close)
         if video:
             from cubeplan.logs.video import video_writer  # Loading the codecs takes a while.
 

@@ -40,6 +40,11 @@ class Scene:
         self._near_wall = [True] * 3
         self._steps = 0
 
+    def close(self) -> None:
+        """Only a window needs this: it would otherwise print a page of messages as it goes."""
+        with silenced():
+            del self._simulator
+
     def joint_states(self) -> list[tuple[float, ...]]:
         """Each joint's angle and velocity, as the first two entries."""
         return pybullet.getJointStates(self._robot, self._joints, self.client)
