@@ -3,7 +3,7 @@
 import numpy as np
 
 from cubeplan.control.signals import State
-from cubeplan.robot.commands import KP_NM_RAD
+from cubeplan.robot.commands import load_forces_n
 from cubeplan.robot.contact import find_contacts
 from cubeplan.robot.kinematics import Fingers
 from cubeplan.spatial import Array, dot, norm
@@ -17,7 +17,7 @@ def touch_error_rad(state: State) -> Array:
     """The joint motion that would bring each tip that is stalled against the cube onto its estimated surface."""
     fingers = Fingers(state.angles_rad)
     contacts = find_contacts(fingers.tips_m, state.position_m, state.rotation)
-    pressures_n = -dot(fingers.tip_forces_n(state.loads_rad * KP_NM_RAD[:, None]), contacts.normals)
+    pressures_n = -dot(load_forces_n(fingers, state.loads_rad), contacts.normals)
     stalled = norm(fingers.tip_motion(state.velocities_rad_s)) < _STALLED_M_S
     touching = (pressures_n > _PRESSING_N) & stalled & (np.abs(contacts.gaps_m) < _WIDEST_GAP_M)
     return fingers.joint_motion(contacts.normals * -contacts.gaps_m) * touching

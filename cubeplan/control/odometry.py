@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cubeplan.control.signals import CUBE_MOVE, CUBE_TURN, State, StepResult
-from cubeplan.robot.commands import KP_NM_RAD
+from cubeplan.robot.commands import load_forces_n
 from cubeplan.robot.contact import find_contacts
 from cubeplan.robot.kinematics import TIP_RADIUS_M, Fingers
 from cubeplan.spatial import Array, cross, dot, norm, turn_frame
@@ -50,7 +50,7 @@ def cube_motion(before: State, predicted: StepResult, angles_rad: Array) -> Moti
 
     # A tip that pressed towards the cube all through the step, and is still at its surface, was touching it.
     loads_rad = (before.loads_rad, predicted.offsets_rad - joint_motion_rad)
-    pressures_n = [-dot(fingers.tip_forces_n(load * KP_NM_RAD[:, None]), halfway.normals) for load in loads_rad]
+    pressures_n = [-dot(load_forces_n(fingers, load), halfway.normals) for load in loads_rad]
     tip_motion_m = fingers.tip_motion(joint_motion_rad)
     damping_n = 2.0 * np.maximum(dot(tip_motion_m, halfway.normals), 0) / 0.05  # Being pushed back hides pressure.
     holding = (np.minimum(*pressures_n) + damping_n > _HOLDING_FORCE_N) & (np.abs(halfway.gaps_m) < _HOLDING_GAP_M)

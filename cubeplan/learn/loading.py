@@ -10,7 +10,7 @@ from cubeplan.robot.kinematics import GRAVITY_M_S2, Fingers
 from cubeplan.robot.limits import HIGHEST_RAD, LOWEST_RAD, MAX_TORQUE_NM, SAFETY_DAMPING_NMS
 from cubeplan.robot.statics import Loading
 from cubeplan.spatial import Array, constant, cross
-from cubeplan.task.cube import HALF_WIDTH_M, LEVER_M
+from cubeplan.task.cube import LEVER_M, resting_height_m
 
 _AIRBORNE_M, _TOUCHING_M = 0.004, 0.005
 _SLOW_RAD_S = 0.4
@@ -57,6 +57,6 @@ def _hanging_steps(dataset: Dataset) -> Array:
     state = dataset.state(steps)
     gaps_m = find_contacts(Fingers(state.angles_rad).tips_m, state.position_m, state.rotation).gaps_m
     room_rad = np.minimum(state.angles_rad - LOWEST_RAD[:, None, None], HIGHEST_RAD[:, None, None] - state.angles_rad)
-    airborne = state.position_m[2] - HALF_WIDTH_M * np.abs(state.rotation[2]).sum(0) > _AIRBORNE_M
+    airborne = state.position_m[2] - resting_height_m(state.rotation) > _AIRBORNE_M
     free_and_slow = (room_rad > _FREE_JOINT_RAD) & (np.abs(state.velocities_rad_s) < _SLOW_RAD_S)
     return steps[airborne & (np.abs(gaps_m) < _TOUCHING_M).all(0) & free_and_slow.all(axis=(0, 1))]

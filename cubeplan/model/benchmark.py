@@ -15,16 +15,12 @@ from cubeplan.control.planner import Problem
 from cubeplan.control.weights import load_weights, shipped_weights
 from cubeplan.model.peer import PeerPlanner
 from cubeplan.model.store import load_dynamics
-from cubeplan.robot.limits import START_RAD
-from cubeplan.robot.protocol import CameraPose, Observation
+from cubeplan.robot.protocol import observation_at_rest
 from cubeplan.settings import Settings, load_settings
-from cubeplan.task.cube import HALF_WIDTH_M
 from cubeplan.task.goal import Goal
 
 _WARM_UP_PLANS = 3
 _GOAL = Goal.fixed(4, [0.05, 0.02, 0.08], [0.5, 0.5, 0.5, 0.5])
-_CAMERA = CameraPose(0.0, np.array([0, 0, HALF_WIDTH_M]), np.array([0.0, 0, 0, 1]), 1.0)
-_FIRST_SIGHT = Observation(0, 0.0, np.tile(START_RAD, 3), np.zeros(9), _CAMERA)
 
 
 @dataclass(frozen=True)
@@ -79,7 +75,7 @@ def run_benchmark(plans: int) -> Benchmark:
 
 def _first_problem(settings: Settings) -> tuple[Controller, Problem]:
     controller = Controller(settings, load_weights(shipped_weights(settings.weights)), _GOAL)
-    decision = controller.act(_FIRST_SIGHT, None)
+    decision = controller.act(observation_at_rest(), None)
     assert decision is not None and decision.problem is not None
     return controller, decision.problem
 

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from cubeplan.control.signals import State
-from cubeplan.robot.commands import KP_NM_RAD
+from cubeplan.robot.commands import KP_NM_RAD, load_forces_n
 from cubeplan.robot.contact import Contacts, find_contacts
 from cubeplan.robot.kinematics import LINK_LENGTH_M, Fingers
 from cubeplan.robot.limits import MAX_TORQUE_NM
 from cubeplan.spatial import constant, cross, dot, norm
-from cubeplan.task.cube import HALF_WIDTH_M
+from cubeplan.task.cube import resting_height_m
 
 _TOUCH_RANGE_M = 0.006  # Wider than the error of a pose estimate.
 
@@ -56,11 +56,11 @@ def contact_features(state: State, offsets_rad: Tensor, geometry: Geometry, push
     fingers, (arms_m, local_m, normals, gaps_m) = geometry
     touches = torch.sigmoid(2 - gaps_m * (4 / _TOUCH_RANGE_M))
     applied_n = push.forces_n * touches
-    loads_n = fingers.tip_forces_n(state.loads_rad * constant(KP_NM_RAD, offsets_rad))
+    loads_n = load_forces_n(fingers, state.loads_rad)
     tip_velocities_m_s = fingers.tip_motion(state.velocities_rad_s)
     cubed = state.rotation * state.rotation * state.rotation
     attitude = (cubed[:, None] * state.rotation[None]).sum(2)
-    clearance_m = state.position_m[2:] - HALF_WIDTH_M * state.rotation[2:].abs().sum(1)
+    clearance_m = state.position_m[2:] - resting_height_m(state.rotation)
     distances_m = local_m.abs()
     blocks = [state.angles_rad, state.velocities_rad_s, offsets_rad, push.torques_nm, push.forces_n, loads_n]
     blocks += [tip_velocities_m_s, arms_m, normals, attitude]

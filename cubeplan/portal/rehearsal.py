@@ -10,9 +10,8 @@ from cubeplan.control.controller import Controller
 from cubeplan.control.entry import job_settings
 from cubeplan.control.weights import find_weights, load_weights
 from cubeplan.errors import CubeplanError
-from cubeplan.robot.limits import START_RAD
-from cubeplan.robot.protocol import CameraPose, Observation
-from cubeplan.task.cube import HALF_WIDTH_M, MAX_GOAL_HEIGHT_M
+from cubeplan.robot.protocol import observation_at_rest
+from cubeplan.task.cube import MAX_GOAL_HEIGHT_M
 from cubeplan.task.goal import Goal
 
 TIMED_PLANS = 21
@@ -22,8 +21,7 @@ def rehearse(repository: Path) -> dict[str, object]:
     settings = job_settings(repository)
     weights = load_weights(find_weights(settings, base=repository))
     controller = Controller(settings, weights, Goal.fixed(3, [0, 0, MAX_GOAL_HEIGHT_M]))
-    resting_cube = CameraPose(0.0, np.array([0, 0, HALF_WIDTH_M]), np.array([0.0, 0.0, 0.0, 1.0]), 1.0)
-    decision = controller.act(Observation(0, 0.0, np.tile(START_RAD, 3), np.zeros(9), resting_cube), None)
+    decision = controller.act(observation_at_rest(), None)
     if decision is None or not np.isfinite(decision.predicted.offsets_rad).all():
         raise CubeplanError(f"{weights.folder}: the controller gives no finite action with these weights")
     plan_ms = 0.0

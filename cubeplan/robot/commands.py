@@ -5,7 +5,7 @@ import numpy as np
 from cubeplan.robot.kinematics import Fingers, by_finger
 from cubeplan.robot.limits import HIGHEST_RAD, LOWEST_RAD, MAX_TORQUE_NM, START_RAD
 from cubeplan.robot.protocol import Command
-from cubeplan.spatial import Array, limit_length
+from cubeplan.spatial import Array, Tensor, constant, limit_length
 
 # The model is learned under these gains. They are soft, so that in contact an offset acts as a force.
 KP_NM_RAD = np.array([4.0, 4.0, 3.0])
@@ -26,6 +26,11 @@ def offset_command(angles_rad: Array, offsets_rad: Array) -> Command:
     torque_nm = Fingers(angles_rad).gravity_torques_nm() + KP_NM_RAD[:, None] * (wanted_rad - target_rad)
     torque_nm = torque_nm.clip(-MAX_TORQUE_NM, MAX_TORQUE_NM)
     return Command(by_finger(torque_nm), by_finger(target_rad), np.tile(KP_NM_RAD, 3), np.tile(KD_NMS_RAD, 3))
+
+
+def load_forces_n(fingers: Fingers, loads_rad: Tensor) -> Tensor:
+    """The forces with which the tips press while the joints are this far short of their targets."""
+    return fingers.tip_forces_n(loads_rad * constant(KP_NM_RAD, loads_rad))
 
 
 def withdraw_command(angles_rad: Array) -> Command:

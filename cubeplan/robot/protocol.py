@@ -4,7 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
+from cubeplan.robot.limits import START_RAD
 from cubeplan.spatial import Array
+from cubeplan.task.cube import HALF_WIDTH_M
 
 _FARTHEST_M = 0.4  # A pose beyond this is not in the arena.
 
@@ -42,6 +46,12 @@ class Command:
     position_rad: Array
     kp: Array
     kd: Array
+
+
+def observation_at_rest() -> Observation:
+    """The start of an episode with the cube centred, for trying the controller without a robot."""
+    camera = CameraPose(0.0, np.array([0, 0, HALF_WIDTH_M]), np.array([0.0, 0.0, 0.0, 1.0]), 1.0)
+    return Observation(0, 0.0, np.tile(START_RAD, 3), np.zeros(9), camera)
 
 
 class Robot(Protocol):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cubeplan.spatial import Array, rotation_from_xyzw, rotvec_between, xyzw_from_rotation
+from cubeplan.spatial import Array, Tensor, rotation_from_xyzw, rotvec_between, xyzw_from_rotation
 
 HALF_WIDTH_M = 0.0325
 MASS_KG = 0.094
@@ -18,6 +18,11 @@ MAX_GOAL_RADIUS_M = ARENA_RADIUS_M - CORNER_RADIUS_M
 def wall_radius_m(height_m: Array) -> Array:
     """The arena's wall is upright at the bottom, then opens like a bowl."""
     return ARENA_RADIUS_M + 0.57 * np.maximum(height_m - 0.03, 0.0)
+
+
+def resting_height_m(rotation: Tensor) -> Tensor:
+    """The height of the centre when the cube, in this orientation, touches the table."""
+    return HALF_WIDTH_M * abs(rotation[2]).sum(0)
 
 
 @dataclass(frozen=True)
@@ -37,8 +42,7 @@ class Pose:
 
     @property
     def resting_height_m(self) -> float:
-        """The height of the centre when the cube, in this orientation, touches the table."""
-        return HALF_WIDTH_M * float(np.abs(self.rotation[2]).sum())
+        return float(resting_height_m(self.rotation))
 
 
 def pose_error_m(start: Pose, end: Pose) -> Array:
