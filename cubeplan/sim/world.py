@@ -50,7 +50,7 @@ def load_world(name_or_file: str) -> World:
     if name_or_file in NAMED_WORLDS:
         return NAMED_WORLDS[name_or_file]
     if not Path(name_or_file).is_file():
-        raise CubeplanError(f"unknown world {name_or_file!r}: give {', '.join(NAMED_WORLDS)} or a YAML file")
+        raise CubeplanError(f"unknown world {name_or_file!r}: give {', '.join(NAMED_WORLDS)} or a YAML or JSON file")
     return validate(World, read_mapping(Path(name_or_file)), name_or_file)
 
 
