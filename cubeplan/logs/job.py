@@ -15,6 +15,7 @@ from cubeplan.logs.robot_log import RobotLog
 from cubeplan.logs.robot_text import FIRST_COLUMN, read_robot_text
 from cubeplan.spatial import Array
 from cubeplan.task.goal import Goal, goal_from_portal
+from cubeplan.task.portal_json import parse_json
 
 ROBOT_FILE, CAMERA_FILE, USER_FOLDER = "robot_data.dat", "camera_data.dat", "user"
 MAX_JSON_BYTES = 2**20
@@ -137,10 +138,10 @@ def _read_json(path: Path) -> Any:
         content = stream.read(MAX_JSON_BYTES + 1)
         if len(content) > MAX_JSON_BYTES:
             raise CubeplanError(f"over the limit of {MAX_JSON_BYTES:,} bytes")
-        try:
-            return json.loads(content)
-        except (ValueError, RecursionError) as error:
-            raise CubeplanError(f"not valid JSON ({error}); download it again, or remove it to do without") from None
+    try:
+        return parse_json(content, str(path))
+    except CubeplanError as error:
+        raise CubeplanError(f"{error}; download it again, or remove it to do without") from None
 
 
 def _read_fields(path: Path, **types: type) -> dict[str, Any]:

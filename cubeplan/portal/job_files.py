@@ -1,6 +1,5 @@
 """The two files that describe a job, `roboch.json` and `goal.json`, held to the portal's own rules."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from cubeplan.documents import Document, validate
 from cubeplan.errors import CubeplanError
 from cubeplan.task.cube import HALF_WIDTH_M, MAX_GOAL_HEIGHT_M, MAX_GOAL_RADIUS_M
 from cubeplan.task.goal import EPISODE_STEPS, MAX_EPISODE_STEPS, Goal, goal_from_portal
+from cubeplan.task.portal_json import is_comment, parse_json
 
 _CORNER_TOLERANCE_M = 1e-10
 
@@ -40,9 +40,8 @@ def describe_goal(path: Path) -> str:
     """What the portal will make of this `goal.json`, if it accepts it."""
     if not path.exists():
         return "none, so the portal will sample a goal of level 4"
-    # The organisers' example switches a key off by naming it `_goal`.
     content = _read_json(path)
-    config = validate(_GoalConfig, {key: content[key] for key in content if not key.startswith("_")}, path.name)
+    config = validate(_GoalConfig, {key: content[key] for key in content if not is_comment(key)}, path.name)
     if config.difficulty is None and not isinstance(config.goal, list):
         raise CubeplanError(f"{path.name}: difficulty is missing; only a trajectory does without")
     if "goal" not in content:
@@ -60,9 +59,9 @@ def _read_json(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise CubeplanError(f"{path}: no such file; docs/submitting.md has an example")
     try:
-        content = json.loads(path.read_text(encoding="utf-8"))
-    except ValueError as error:
-        raise CubeplanError(f"{path.name}: not valid JSON ({error})") from None
+        content = parse_json(path.read_text(encoding="utf-8"), path.name)
+    except UnicodeDecodeError:
+        raise CubeplanError(f"{path.name}: the portal reads only UTF-8; save it as that") from None
     if not isinstance(content, dict):
         raise CubeplanError(f"{path.name}: expected a JSON object")
     return content

@@ -1,6 +1,5 @@
 """Goals, in every form that the portal writes them."""
 
-import json
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -9,6 +8,7 @@ import numpy as np
 from cubeplan.errors import CubeplanError
 from cubeplan.spatial import Array
 from cubeplan.task.cube import HALF_WIDTH_M, MAX_GOAL_HEIGHT_M, MAX_GOAL_RADIUS_M, Pose
+from cubeplan.task.portal_json import is_comment, parse_json
 
 Difficulty: TypeAlias = Literal[1, 2, 3, 4, "trajectory"]
 LEVELS: tuple[Difficulty, ...] = (1, 2, 3, 4)
@@ -57,12 +57,13 @@ def goal_from_arguments(arguments: list[str]) -> Goal | None:
             f"expected a JSON goal, or a difficulty and a JSON pose, but got {len(arguments)} arguments"
         )
     if len(arguments) == 2:
-        return goal_from_portal({"difficulty": _decode(arguments[0]), "goal": _decode(arguments[1])})
+        difficulty, pose = (parse_json(text, "goal") for text in arguments)
+        return goal_from_portal({"difficulty": difficulty, "goal": pose})
     return goal_from_text(arguments[0]) if arguments and arguments[0].strip() else None
 
 
 def goal_from_text(text: str | bytes, bare_pose_difficulty: Difficulty = 4) -> Goal | None:
-    return goal_from_portal(_decode(text), bare_pose_difficulty)
+    return goal_from_portal(parse_json(text, "goal"), bare_pose_difficulty)
 
 
 def goal_from_portal(value: Any, bare_pose_difficulty: Difficulty = 4) -> Goal | None:
@@ -77,14 +78,12 @@ def goal_from_portal(value: Any, bare_pose_difficulty: Difficulty = 4) -> Goal |
         raise CubeplanError(f"goal: expected an object or a list, not {value!r}")
     if "difficulty" in value:
         return _fixed(_level(value["difficulty"]), value.get("goal"))
+    for key in value:  # A misspelt difficulty would otherwise mean another level.
+        if key not in ("position", "orientation", "goal") and not is_comment(key):
+            raise CubeplanError(
+                f"goal: unknown key {key}; known keys: difficulty and goal, or position and orientation"
+            )
     return _fixed(_level(bare_pose_difficulty), value)
-
-
-def _decode(text: str | bytes) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise CubeplanError(f"goal: not valid JSON ({error})") from None
 
 
 def _level(value: Any) -> Difficulty:
@@ -111,10 +110,13 @@ def _fixed(difficulty: Difficulty, pose: Any) -> Goal:
 def _trajectory(entries: list[Any]) -> Goal:
     if not entries or not all(isinstance(entry, list) and len(entry) == 2 for entry in entries):
         raise CubeplanError("goal: a trajectory is a list of [step, [x, y, z]] entries")
-    steps = _numbers([step for step, _ in entries], len(entries), "steps").clip(max=2**53).astype(int)
+    steps = _numbers([step for step, _ in entries], len(entries), "steps").clip(-1, 2**53)
+    if len(fractions := steps[steps != steps.round()]):
+        raise CubeplanError(f"goal: a trajectory counts whole steps of 1 ms, not {fractions[0]}")
     if steps[0] != 0 or (np.diff(steps) <= 0).any():
         raise CubeplanError("goal: a trajectory's steps must start at 0 and increase")
-    return Goal("trajectory", steps, np.array([_position(xyz) for _, xyz in entries]), np.array(_UPRIGHT_XYZW))
+    positions_m = np.array([_position(xyz) for _, xyz in entries])
+    return Goal("trajectory", steps.astype(int), positions_m, np.array(_UPRIGHT_XYZW))
 
 
 def _position(value: Any) -> Array:

@@ -59,6 +59,7 @@ def test_a_trajectory_or_no_goal_file_is_fine(tmp_path):
         (json.dumps(CONFIG | {"episode_length": 300_001}), "episode_length"),
         (json.dumps({"repository": "r", "email": "team@example.org"}), "singularity_image is missing"),
         ('{"repository": "r",}', "not valid JSON"),
+        ('{"branch": "main", "branch": "old"}', "branch is given twice"),
         ("[]", "expected a JSON object"),
     ],
 )
@@ -66,3 +67,19 @@ def test_a_bad_roboch_json_is_explained(tmp_path, text, message):
     (tmp_path / "roboch.json").write_text(text)
     with pytest.raises(CubeplanError, match=message):
         read_job_config(tmp_path / "roboch.json")
+
+
+@pytest.mark.parametrize(("encoding", "message"), [("utf-8-sig", "BOM"), ("utf-16", "only UTF-8")])
+def test_a_goal_file_that_the_portal_cannot_decode_is_refused(tmp_path, encoding, message):
+    (path := tmp_path / "goal.json").write_text('{"difficulty": 2}', encoding)
+    assert not accepts(move_cube.json_goal_from_config, path, RuntimeError)
+    with pytest.raises(CubeplanError, match=message):
+        describe_goal(path)
+
+
+def test_only_comments_may_repeat_in_a_goal_file(tmp_path):
+    (path := tmp_path / "goal.json").write_text('{"_note": "a", "_note": "b", "difficulty": 2}')
+    assert describe_goal(path).startswith("level 2")
+    path.write_text('{"difficulty": 4, "difficulty": 2}')
+    with pytest.raises(CubeplanError, match="difficulty is given twice"):
+        describe_goal(path)

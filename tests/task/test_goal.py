@@ -24,7 +24,7 @@ def test_official_goals_survive_every_form_of_the_portal(level):
             assert goal_from_arguments(arguments).to_portal() == flat
 
 
-@pytest.mark.parametrize("value", [POSE, {"goal": POSE}])
+@pytest.mark.parametrize("value", [POSE, {"goal": POSE}, {"_comment": "tilted", **POSE}])
 def test_a_bare_pose_is_level_4(value):
     assert goal_from_portal(value).to_portal() == {"difficulty": 4, "goal": POSE}
 
@@ -72,6 +72,9 @@ def test_validity_agrees_with_the_challenge():
         (["4", '{"position": [0, 0, 0.08], "orientation": [0, 0, 0, 0]}'], "all zeros"),
         (["[[5, [0, 0, 0.05]]]"], "start at 0"),
         (["[[0, [0, 0, 0.05]], [0, [0, 0, 0.05]]]"], "increase"),
+        (["[[0, [0, 0, 0.05]], [1.5, [0, 0, 0.05]]]"], "whole steps of 1 ms, not 1.5"),
+        ([json.dumps({"Difficulty": 3, **POSE})], "unknown key Difficulty"),
+        (['{"difficulty": 3, "goal": {"position": [0, 0, 0.05]}, "difficulty": 1}'], "difficulty is given twice"),
     ],
 )
 def test_a_bad_goal_names_its_cause(arguments, cause):
