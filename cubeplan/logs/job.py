@@ -48,7 +48,8 @@ def find_jobs(paths: Iterable[Path]) -> list[Path]:
     """`paths` without repeats, with each folder of jobs replaced by its jobs, in order of their numbers."""
     found: dict[Path, Path] = {}
     for path in paths:
-        inside = [] if _is_job(path) else [child for child in path.glob("*") if _is_job(child)]
+        # A download gathers in a hidden folder until it is complete.
+        inside = [] if _is_job(path) else [child for child in path.glob("[!.]*") if _is_job(child)]
         for job_path in sorted(inside, key=lambda child: (len(child.name), child.name)) or [path]:
             found.setdefault(job_path.resolve(), job_path)
     return list(found.values())

@@ -133,3 +133,9 @@ def test_a_bad_job_does_not_stop_the_others(tmp_path):
     errors = []
     assert [path for path, _ in read_jobs([tmp_path], errors.append)] == [first, last]
     assert [str(error).startswith(f"{bad}: no robot_data.dat") for error in errors] == [True]
+
+
+def test_an_unfinished_download_is_no_job_unless_it_is_named(tmp_path):
+    whole, partial = make_job(tmp_path / "17"), make_job(tmp_path / ".18.partial")
+    assert find_jobs([tmp_path]) == [whole]
+    assert find_jobs([partial]) == [partial]
