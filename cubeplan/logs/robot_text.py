@@ -3,9 +3,10 @@
 import csv
 import re
 from array import array
+from collections.abc import Iterator
 from io import BufferedIOBase, TextIOWrapper
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import BinaryIO, TextIO, cast
 
 import numpy as np
@@ -49,9 +50,7 @@ def named_fields(log: RobotLog) -> dict[str, Array]:
 def read_robot_text(stream: BufferedIOBase) -> RobotLog:
     """Columns are found by name, and may be separated by spaces, tabs, commas or semicolons."""
     with TextIOWrapper(cast(BinaryIO, stream), encoding="utf-8-sig") as text:
-        _check_text(text)
-        text.seek(0)
-        table = _read_table(text)
+        table = _read_table(_filled_lines(text))
     fields, start = {}, 0
     for name, (field, width) in _FIELDS.items():
         values = table[:, start : start + width] if width > 1 else table[:, start]
@@ -66,8 +65,8 @@ def read_robot_text(stream: BufferedIOBase) -> RobotLog:
     return RobotLog(**fields, desired=desired, applied=applied, error_messages={})
 
 
-def _check_text(text: TextIO) -> None:
-    """A quick pass that spares an unreadable or oversized file the slow one."""
+def _filled_lines(text: TextIO) -> Iterator[tuple[int, str]]:
+    """The lines that hold more than separators, with their numbers."""
     try:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), start=1):
             if number > _MAX_LINES:
@@ -76,33 +75,49 @@ def _check_text(text: TextIO) -> None:
                 raise CubeplanError(f"line {number} is over the limit of {MAX_LINE_CHARACTERS:,} characters")
             if "\0" in line:
                 raise CubeplanError(f"line {number} has NUL bytes: an unfinished download, or not UTF-8 text")
+            if line.strip(" \t,;\n"):
+                yield number, line.strip(" \n")
     except UnicodeDecodeError:
         raise CubeplanError("not UTF-8 text; save it as UTF-8") from None
 
 
-def _read_table(text: TextIO) -> Array:
+def _read_table(lines: Iterator[tuple[int, str]]) -> Array:
     """A row a step, with the columns in the order of `_FIELDS`."""
-    lines = ((number, line.strip(" \n")) for number, line in enumerate(text, start=1) if line.strip(" \t,;\n"))
     header = next((line.lower() for _, line in lines if FIRST_COLUMN in line.lower()), None)
     if header is None:
         raise CubeplanError(f"not a robot log: no line names the column {FIRST_COLUMN}")
     delimiter = max(",;\t", key=header.count) if re.search("[,;\t]", header) else " "
-    names = [name.strip() for name in _cells(header.lstrip("# "), delimiter)]
-    indices = _column_indices([name.lstrip("#") for name in names])
-    values = array("d")
+    names = [name.strip().lstrip("#") for name in _cells(header.lstrip("# "), delimiter)]
+    indices = _column_indices(names)
+    values, pick = array("d"), itemgetter(*indices)
     for number, line in lines:
-        cells = _cells(line, delimiter)
+        # Spreadsheets separate by semicolons where the decimal mark is a comma.
+        cells = _cells(line.replace(",", ".") if delimiter == ";" else line, delimiter)
         if len(cells) != len(names):
             raise CubeplanError(f"line {number} has {len(cells)} values for {len(names)} columns: truncated, or edited")
         try:
-            values.extend([float(cells[index] or "nan") for index in indices])  # pandas writes NaN as nothing.
-        except ValueError as error:
-            raise CubeplanError(f"line {number}: {error}; numbers are written like -1234.5") from None
+            values.fromlist([float(cell or "nan") for cell in pick(cells)])  # pandas writes NaN as nothing.
+        except ValueError:
+            index = next(index for index in indices if not _is_number(cells[index]))
+            cell = _cells(line, delimiter)[index]
+            raise CubeplanError(
+                f"line {number}: {names[index]} is {cell!r}; numbers are written like -1234.5"
+            ) from None
     return np.frombuffer(values).reshape(-1, len(indices))
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
+    if '"' not in line and (delimiter == " " or " " not in line):  # The same cells, in far less time than csv takes.
+        return line.split(None if delimiter == " " else delimiter)
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+
+
+def _is_number(cell: str) -> bool:
+    try:
+        float(cell or "nan")
+    except ValueError:
+        return False
+    return True
 
 
 def _column_indices(names: list[str]) -> list[int]:

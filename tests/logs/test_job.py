@@ -59,6 +59,8 @@ TEXTS = {
     "commas": "\n".join(robot_lines(delimiter=",")).encode(),
     "semicolons and empty rows": "\n;;;\n".join(robot_lines(delimiter=";")).encode(),
     "tabs and empty NaN": "\n".join(robot_lines(delimiter="\t")).replace("nan", "").encode(),
+    "decimal commas": "\n".join(robot_lines(delimiter=";")).replace(".", ",").encode(),
+    "spaces after commas, and empty NaN": "\n".join(robot_lines(delimiter=", ")).replace("nan", "").encode(),
     "capitals": "\n".join(robot_lines()).upper().encode(),
     "title": "\n".join(["Job 17", "", *robot_lines()]).encode(),
     "other order": "\n".join(reversed_columns(robot_lines())).encode(),
