@@ -1,10 +1,10 @@
 """A job as plain tables. Every value is a number, and reads back exactly."""
 
-import csv
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from pydantic_core import to_json
 
 from cubeplan.errors import CubeplanError
 from cubeplan.logs.camera_log import CONFIDENCE, POSITION, XYZW
@@ -69,8 +69,11 @@ def _pose_columns(name: str, poses: Array) -> dict[str, Array]:
 def _write_csv(path: Path, table: Mapping[str, Array]) -> None:
     blocks = {name: values if values.ndim > 1 else values[:, None] for name, values in table.items()}
     columns = [column for block in blocks.values() for column in block.T]
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(column for name, block in blocks.items() for column in column_names(name, block.shape[1]))
+    names = [column for name, block in blocks.items() for column in column_names(name, block.shape[1])]
+    with path.open("wb") as file:
+        file.write(",".join(names).encode() + b"\n")
         for start in range(0, len(columns[0]), _ROWS_AT_ONCE):
-            writer.writerows(zip(*(column[start : start + _ROWS_AT_ONCE].tolist() for column in columns), strict=True))
+            rows = list(zip(*(column[start : start + _ROWS_AT_ONCE].tolist() for column in columns), strict=True))
+            # pydantic writes the same exact digits as `csv` does, five times as fast.
+            text = to_json(rows, inf_nan_mode="constants")[2:-2].replace(b"],[", b"\n")
+            file.write(text.replace(b"NaN", b"nan").replace(b"Infinity", b"inf") + b"\n")

@@ -1,6 +1,7 @@
 """Exports, videos and the report, read back with other tools."""
 
 import csv
+import json
 import sys
 from html.parser import HTMLParser
 
@@ -13,6 +14,7 @@ from typer.testing import CliRunner
 
 from cubeplan.cli.main import app
 from cubeplan.errors import CubeplanError
+from cubeplan.logs.export import export_job
 from cubeplan.logs.job import read_job
 from cubeplan.logs.replay import PANEL_PX, demosaic
 from cubeplan.logs.scene import FROM_ABOVE, Scene, draw_scene
@@ -160,3 +162,23 @@ def test_the_report_is_complete_self_contained_and_keeps_text_as_text(tmp_path):
 def test_the_report_copes_with_records_that_have_no_plan(tmp_path):
     add_records(make_job(tmp_path), plan=[], expected_costs=[], uncertainty_m=float("nan"), samples=0)
     assert {"Reward", "Stages"} <= set(Page(run("report", tmp_path, tmp_path / "a.html")).texts)
+
+
+def test_any_double_survives_a_csv_export_bit_for_bit(tmp_path):
+    job = read_job(make_job(tmp_path, robot_bytes(range(1001))))
+    doubles = np.random.default_rng(0).integers(2**64, size=(1001, 9), dtype=np.uint64).view(float)
+    doubles[np.isnan(doubles)] = np.nan
+    doubles[-1] = [0.0, -0.0, np.inf, -np.inf, np.nan, 5e-324, 1e-5, 1e22, 0.1 + 0.2]
+    job.robot.velocity[:] = doubles
+    path, _ = export_job(job, tmp_path / "steps.csv")
+    assert read_job(path).robot.velocity.tobytes() == doubles.tobytes()
+    assert ",0.0,-0.0,inf,-inf,nan," in path.read_text().splitlines()[-1]
+
+
+@pytest.mark.parametrize(("period_steps", "rate"), [(20, "50.0"), (50, "20.0"), (100, "10.0")])
+def test_the_report_takes_the_control_period_from_the_records(tmp_path, period_steps, rate):
+    path = add_records(make_job(tmp_path), count=500 // period_steps)
+    header, *lines = path.read_text().splitlines()
+    records = [json.dumps(json.loads(line) | {"step": index * period_steps}) for index, line in enumerate(lines)]
+    path.write_text("\n".join([header, *records]))
+    assert f"{len(records)}, {rate} a second" in Page(run("report", tmp_path, tmp_path / "report.html")).texts
