@@ -42,11 +42,10 @@ class Summary:
 
     @property
     def outcome(self) -> str:
-        if self.backend_error or self.error_steps:
-            return "robot error"
-        if self.user_returncode:
-            return f"exit {self.user_returncode}"
-        return "unknown" if self.backend_error is None else "ok"
+        # Either can cause the other: since 2021 the back end reports an error when `run` leaves early.
+        faults = ["robot error"] if self.backend_error or self.error_steps else []
+        faults += [f"exit {self.user_returncode}"] if self.user_returncode else []
+        return ", ".join(faults) or ("unknown" if self.backend_error is None else "ok")
 
 
 def summarise(path: Path, job: Job) -> Summary:

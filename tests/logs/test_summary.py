@@ -76,6 +76,11 @@ def test_an_aborted_job(tmp_path):
     assert "only the 40 steps" in summary.notes[1]
 
 
+def test_a_crash_of_run_is_not_hidden_by_the_back_end_error_that_follows(tmp_path):
+    (make_job(tmp_path) / "report.json").write_text('{"backend_error": true, "user_returncode": -9}')
+    assert summarise(tmp_path, read_job(tmp_path)).outcome == "robot error, exit -9"
+
+
 def test_json_has_the_good_jobs_and_the_bad_one_is_reported(tmp_path):
     _, bad, no_goal = (make_job(tmp_path / name) for name in "123")
     (bad / "camera_data.dat").write_text("<html>Not found</html>")
@@ -103,9 +108,19 @@ def test_the_table_shows_names_as_they_are(tmp_path):
     ]
 
 
-def test_summary_loads_nothing_heavy(tmp_path):
+def modules_loaded_by(*arguments):
     code = "import sys; from cubeplan.cli.main import app; app(standalone_mode=False); print(*sys.modules)"
-    command = [sys.executable, "-c", code, "logs", "summary", make_job(tmp_path)]
-    loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    command = [sys.executable, "-c", code, *arguments]
+    return set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+
+
+def test_summary_loads_nothing_heavy(tmp_path):
+    loaded = modules_loaded_by("logs", "summary", make_job(tmp_path))
     assert "cubeplan.logs.summary" in loaded
     assert not loaded & {"torch", "pybullet", "trifinger_simulation", "onnxruntime", "matplotlib", "av", "PIL"}
+
+
+def test_help_loads_no_library_but_the_command_lines():
+    loaded = modules_loaded_by("--help")
+    assert "cubeplan.cli.logs" in loaded
+    assert not loaded & {"torch", "numpy", "pydantic", "yaml", "httpx"}
