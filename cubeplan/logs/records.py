@@ -13,7 +13,7 @@ from cubeplan.logs.files import blaming
 from cubeplan.logs.job import USER_FOLDER
 from cubeplan.logs.robot_log import MAX_STEPS
 
-MAX_RECORDS = 50_000  # The longest episode has 6,000 at twenty control steps a second.
+MAX_RECORDS = 50_000  # The longest episode has 15,000 at a control period of 20 ms.
 MAX_RECORDS_BYTES = 100 * 2**20
 
 _RECORD = TypeAdapter(Record)

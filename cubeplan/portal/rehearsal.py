@@ -10,6 +10,7 @@ from cubeplan.control.controller import Controller
 from cubeplan.control.entry import job_settings
 from cubeplan.control.weights import find_weights, load_weights
 from cubeplan.errors import CubeplanError
+from cubeplan.robot.limits import STEP_S
 from cubeplan.robot.protocol import observation_at_rest
 from cubeplan.task.cube import MAX_GOAL_HEIGHT_M
 from cubeplan.task.goal import Goal
@@ -27,7 +28,8 @@ def rehearse(repository: Path) -> dict[str, object]:
     plan_ms = 0.0
     if decision.problem:
         plan_ms = float(np.median([controller.planner.solve(decision.problem).elapsed_ms for _ in range(TIMED_PLANS)]))
-    return {"weights": str(weights.folder.resolve()), "plan_ms": plan_ms, "period_ms": weights.manifest.model.step_ms}
+    period_ms = round(controller.period_steps * STEP_S * 1000)
+    return {"weights": str(weights.folder.resolve()), "plan_ms": plan_ms, "period_ms": period_ms}
 
 
 if __name__ == "__main__":
