@@ -59,10 +59,10 @@ def has_position(poses: Array) -> Array:
     return np.abs(poses[..., POSITION]).max(axis=-1) < _FARTHEST
 
 
-def has_orientation(poses: Array) -> Array:
-    """Which of these poses `[..., 8]` have a rotation. Until its first detection, the tracker publishes NaN."""
+def has_pose(poses: Array) -> Array:
+    """Which of them have a rotation too. Until its first detection, the tracker publishes NaN for it."""
     largest = np.abs(poses[..., XYZW]).max(axis=-1)
-    return (largest > 0) & (largest < _FARTHEST)
+    return has_position(poses) & (largest > 0) & (largest < _FARTHEST)
 
 
 def read_camera_log(path: Path) -> CameraLog:

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from cubeplan.control.records import Record
-from cubeplan.logs.camera_log import CONFIDENCE, has_orientation, has_position
+from cubeplan.logs.camera_log import CONFIDENCE, has_pose, has_position
 from cubeplan.logs.job import Job
 from cubeplan.logs.scoring import Scoring, score_job
 from cubeplan.robot.limits import STEP_S
@@ -132,7 +132,7 @@ class _Charts:
                 goal_mm = job.goal.position_at(job.robot.step)[:, index] * 1000
                 axes.plot(*_corners(self._step_s, goal_mm), "--", color=_INK, linewidth=1, label="goal", zorder=3)
             for label, poses, colour in self._poses():
-                seen = self._in_episode & has_position(poses) & has_orientation(poses)
+                seen = self._in_episode & has_pose(poses)
                 values_mm = np.where(seen, poses[:, index], np.nan) * 1000
                 axes.plot(self._frame_s, values_mm, color=colour, label=label)
             axes.set_ylabel(f"{'xyz'[index]} (mm)")

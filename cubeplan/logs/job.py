@@ -18,11 +18,12 @@ from cubeplan.task.goal import Goal, goal_from_portal
 from cubeplan.task.portal_json import parse_json
 
 ROBOT_FILE, CAMERA_FILE, USER_FOLDER = "robot_data.dat", "camera_data.dat", "user"
+GOAL_FILE, INFO_FILE, REPORT_FILE = "goal.json", "info.json", "report.json"
+FAILURE_FILE = "error_report.txt"  # Written instead of the report if the clone, the goal or the build fails.
 MAX_JSON_BYTES = 2**20
 
-_GOAL_FILE, _INFO_FILE, _REPORT_FILE, _FAILURE_FILE = "goal.json", "info.json", "report.json", "error_report.txt"
 _ROBOT_FILES = (ROBOT_FILE, "robot_data.csv", "robot_data.csv.gz")
-_JOB_FILES = (*_ROBOT_FILES, CAMERA_FILE, _INFO_FILE, _REPORT_FILE, _FAILURE_FILE)
+_JOB_FILES = (*_ROBOT_FILES, CAMERA_FILE, INFO_FILE, REPORT_FILE, FAILURE_FILE)
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,11 @@ def read_job(folder: Path) -> Job:
     if folder.is_file():
         return Job(_read_robot_log(folder)[0], CameraLog.empty(), goal=None)
     robot_path = _find_robot_log(folder)
-    portal_goal = _read_json(folder / _GOAL_FILE)
-    with blaming(folder / _GOAL_FILE):
+    portal_goal = _read_json(folder / GOAL_FILE)
+    with blaming(folder / GOAL_FILE):
         goal = goal_from_portal(portal_goal)
-    report = _read_fields(folder / _REPORT_FILE, backend_error=bool, user_returncode=int)
-    info = _read_fields(folder / _INFO_FILE, robot_name=str, git_revision=str)
+    report = _read_fields(folder / REPORT_FILE, backend_error=bool, user_returncode=int)
+    info = _read_fields(folder / INFO_FILE, robot_name=str, git_revision=str)
     robot, is_2020 = _read_robot_log(robot_path)
     if is_2020 is None:  # The text form has not changed, but only 2020's portal put the difficulty at the top.
         is_2020 = isinstance(portal_goal, dict) and "difficulty" in portal_goal
@@ -85,7 +86,7 @@ def require_no_job(folder: Path) -> None:
     """Refuse a folder that `write_job` would refuse, so that a caller can fail before it simulates."""
     if folder.exists() and not folder.is_dir():
         raise CubeplanError(f"{folder} is a file, not a folder for a job")
-    for name in (*_JOB_FILES, _GOAL_FILE):
+    for name in (*_JOB_FILES, GOAL_FILE):
         if (folder / name).exists():
             raise CubeplanError(f"{folder} already holds a job's {name}; choose another folder")
 
@@ -98,9 +99,9 @@ def write_job(folder: Path, job: Job) -> None:
     with new_file(folder / CAMERA_FILE) as draft:
         write_camera_log(draft, job.camera)
     documents: dict[str, dict[str, Any]] = {
-        _GOAL_FILE: {"goal": job.goal.to_portal() if job.goal else None},
-        _INFO_FILE: {"git_revision": job.git_revision, "robot_name": job.robot_name, "timestamp": time.asctime()},
-        _REPORT_FILE: {"backend_error": job.backend_error, "user_returncode": job.user_returncode},  # Last, as there.
+        GOAL_FILE: {"goal": job.goal.to_portal() if job.goal else None},
+        INFO_FILE: {"git_revision": job.git_revision, "robot_name": job.robot_name, "timestamp": time.asctime()},
+        REPORT_FILE: {"backend_error": job.backend_error, "user_returncode": job.user_returncode},  # Last, as there.
     }
     for name, document in documents.items():
         with new_file(folder / name) as draft:
@@ -115,8 +116,8 @@ def _find_robot_log(folder: Path) -> Path:
     for name in _ROBOT_FILES:
         if (folder / name).exists():
             return folder / name
-    if (folder / _FAILURE_FILE).exists():
-        raise CubeplanError(f"{folder}: the job failed before the robot started; see its {_FAILURE_FILE}")
+    if (folder / FAILURE_FILE).exists():
+        raise CubeplanError(f"{folder}: the job failed before the robot started; see its {FAILURE_FILE}")
     if _is_job(folder):
         raise CubeplanError(f"{folder}: no {ROBOT_FILE}; the job sent no action, or the download is incomplete")
     if folder.is_dir():

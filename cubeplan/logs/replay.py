@@ -9,15 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from cubeplan.control.records import Record
-from cubeplan.logs.camera_log import (
-    CONFIDENCE,
-    PLACEHOLDER_SIDE,
-    POSITION,
-    XYZW,
-    has_orientation,
-    has_position,
-    read_frames,
-)
+from cubeplan.logs.camera_log import CONFIDENCE, PLACEHOLDER_SIDE, POSITION, XYZW, has_pose, read_frames
 from cubeplan.logs.job import CAMERA_FILE, Job
 from cubeplan.logs.scene import BACKGROUND, FAINT, FROM_ABOVE, FROM_THE_SIDE, INK, Scene, draw_scene
 from cubeplan.logs.scoring import score_job
@@ -76,7 +68,7 @@ def _camera_panels(path: Path, wanted_frames: Array) -> Iterator[list[Image.Imag
 
 def _scene(job: Job, row: int, frame: int) -> Scene:
     cube = None
-    if frame >= 0 and has_position(pose := job.scored_pose[frame]) and has_orientation(pose):
+    if frame >= 0 and has_pose(pose := job.scored_pose[frame]):
         cube = Pose.from_xyzw(pose[POSITION], pose[XYZW])
     goal = job.goal.pose_at(job.robot.step[row]) if job.goal else None
     return Scene(job.robot.position[row], cube, goal, job.goal is not None and job.goal.orientation_counts)

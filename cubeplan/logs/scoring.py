@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cubeplan.logs.camera_log import POSITION, XYZW, has_orientation, has_position
+from cubeplan.logs.camera_log import POSITION, XYZW, has_pose, has_position
 from cubeplan.logs.job import Job
 from cubeplan.spatial import Array
 from cubeplan.task.score import angle_error_rad, step_costs
@@ -32,9 +32,7 @@ def score_job(job: Job) -> Scoring | None:
     """
     if job.goal is None:
         return None
-    usable = has_position(job.scored_pose)
-    if job.goal.orientation_counts:
-        usable &= has_orientation(job.scored_pose)
+    usable = has_pose(job.scored_pose) if job.goal.orientation_counts else has_position(job.scored_pose)
     frames, usable_frames = job.camera.frame_at(job.robot.time_s), np.flatnonzero(usable)
     borrowed = ~np.isin(frames, usable_frames)
     if borrowed.all():

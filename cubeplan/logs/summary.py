@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cubeplan.logs.camera_log import CONFIDENCE, has_orientation, has_position
+from cubeplan.logs.camera_log import CONFIDENCE, has_pose
 from cubeplan.logs.job import Job
 from cubeplan.logs.scoring import Scoring, score_job
 from cubeplan.task.goal import Difficulty
@@ -67,7 +67,7 @@ def summarise(path: Path, job: Job) -> Summary:
         error_steps=int(np.count_nonzero(robot.error)),
         steps_without_pose=int(scoring.borrowed.sum()) if scoring else None,
         zero_confidence_frames=int((camera.raw_pose[:, CONFIDENCE] == 0).sum()),
-        frames_without_pose=int((~(has_position(camera.raw_pose) & has_orientation(camera.raw_pose))).sum()),
+        frames_without_pose=int((~has_pose(camera.raw_pose)).sum()),
         camera_delay_s=float(np.median(camera.published_s - camera.captured_s)) if len(camera) else None,
         robot_name=job.robot_name,
         git_revision=job.git_revision,

@@ -6,27 +6,25 @@ from pydantic import BaseModel, ValidationError
 
 from cubeplan.control.records import RECORDS_FILE
 from cubeplan.errors import CubeplanError
+from cubeplan.logs.job import CAMERA_FILE, FAILURE_FILE, GOAL_FILE, INFO_FILE, REPORT_FILE, ROBOT_FILE, USER_FOLDER
 from cubeplan.portal.cooldown import Cooldown, Progress
 from cubeplan.portal.web import OutputServer
 
-_REPORT = "report.json"
-_ERROR_REPORT = "error_report.txt"  # Written instead of the report if the clone, the goal or the build fails.
-_END_MARKERS = (_REPORT, _ERROR_REPORT)
+_END_MARKERS = (REPORT_FILE, FAILURE_FILE)
+_LOGS = (ROBOT_FILE, CAMERA_FILE)
 _JOB_FILES = (
-    "goal.json",
-    "info.json",
+    GOAL_FILE,
+    INFO_FILE,
     "build_output.txt",
     "user_stdout.txt",
     "user_stderr.txt",
-    f"user/{RECORDS_FILE}",
+    f"{USER_FOLDER}/{RECORDS_FILE}",
     "camera60.yml",
     "camera180.yml",
     "camera300.yml",
-    "robot_data.dat",
-    "camera_data.dat",
+    *_LOGS,
     *_END_MARKERS,
 )
-_LOGS = ("robot_data.dat", "camera_data.dat")
 
 
 class _Report(BaseModel):
@@ -56,12 +54,12 @@ def download_job(server: OutputServer, job_id: int, output: Path, wait: bool, pr
 
 def job_failure(folder: Path) -> str | None:
     """What went wrong in a downloaded job, if anything did."""
-    if not (folder / _REPORT).exists():
-        return f"the portal could not clone, set up or build it; see {folder / _ERROR_REPORT}"
+    if not (folder / REPORT_FILE).exists():
+        return f"the portal could not clone, set up or build it; see {folder / FAILURE_FILE}"
     try:
-        report = _Report.model_validate_json((folder / _REPORT).read_bytes())
+        report = _Report.model_validate_json((folder / REPORT_FILE).read_bytes())
     except ValidationError:
-        return f"{folder / _REPORT} is not a report of the portal"
+        return f"{folder / REPORT_FILE} is not a report of the portal"
     # The back end also reports an error when `run` leaves early, so `run`'s status is the better clue.
     if report.user_returncode:
         return f"`run` ended with status {report.user_returncode}; see {folder / 'user_stderr.txt'}"
