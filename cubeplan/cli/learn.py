@@ -9,7 +9,17 @@ from typing import Annotated
 import typer
 
 from cubeplan.cli.extras import needing_extra
-from cubeplan.cli.options import AsJson, Assignments, Config, Seed, WeightsFolder, Workers, progress_bar
+from cubeplan.cli.options import (
+    AsJson,
+    Assignments,
+    Config,
+    Scheduler,
+    Seed,
+    WeightsFolder,
+    Workers,
+    choose_workers,
+    progress_bar,
+)
 from cubeplan.errors import CubeplanError
 
 OutputWeights = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder for the weights.")]
@@ -30,6 +40,7 @@ def collect(
     seed: Seed = 0,
     world: Annotated[str | None, typer.Option(metavar="nominal|rough|FILE", show_default="random ones")] = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     weights: WeightsFolder = None,
     config: Config = None,
     assignments: Assignments = None,
@@ -49,7 +60,7 @@ def collect(
         settings, find_weights(settings, weights), policy.value, episodes, seed, fixed_world
     )
     with new_file(output) as draft, progress_bar() as report:
-        dataset = collection.collect(planned, workers, counter(report, "episodes", episodes))
+        dataset = collection.collect(planned, choose_workers(workers, scheduler), counter(report, "episodes", episodes))
         draft.write_bytes(dataset_bytes(dataset))
     typer.echo(f"wrote {len(dataset):,} transitions to {output}")
 
@@ -59,6 +70,7 @@ def train(
     seed: Seed = 0,
     data: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Also learn from this dataset.")] = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     config: Config = None,
     assignments: Assignments = None,
 ) -> None:
@@ -67,8 +79,9 @@ def train(
         from cubeplan.learn.train import Training
         from cubeplan.settings import load_settings
 
+    settings, pool = load_settings(config, assignments or []), choose_workers(workers, scheduler)
     with progress_bar() as report:
-        provenance = Training(load_settings(config, assignments or []), output, seed, data or [], workers, report).run()
+        provenance = Training(settings, output, seed, data or [], pool, report).run()
     typer.echo(f"wrote {output}, from {provenance['transitions']:,} transitions")
     typer.echo(f"five-step cube error on new episodes: {provenance['five_step_error']['cube_mm']:.2f} mm")
 

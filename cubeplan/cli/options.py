@@ -1,23 +1,31 @@
 """Options and output that several commands share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+from cubeplan.cli.extras import needing_extra
+from cubeplan.errors import CubeplanError
+
 if TYPE_CHECKING:
+    from cubeplan.sim.cluster import Cluster
     from cubeplan.task.goal import Difficulty
 
 Config = Annotated[str | None, typer.Option(metavar="FILE", help="A YAML file, or the preset `paper` or `prior`.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
 WeightsFolder = Annotated[Path | None, typer.Option("--weights", metavar="DIR", help="Also set by CUBEPLAN_WEIGHTS.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Fixes everything that is random.")]
+SeedOffset = Annotated[int, typer.Option(min=0, max=2**31, help="Added to each seed, 1000 * level + episode.")]
+Episodes = Annotated[int, typer.Option(min=1, max=1000, help="Episodes on each level.")]
 Steps = Annotated[int, typer.Option(min=100, max=300_000, help="An episode's length, in steps of 1 ms.")]
 WorldName = Annotated[str, typer.Option("--world", metavar="nominal|rough|FILE", help="Physics and camera.")]
 Workers = Annotated[int | None, typer.Option(min=1, max=1024, help="Processes to use.", show_default="all cores")]
+Scheduler = Annotated[str | None, typer.Option(metavar="tcp://HOST:PORT", help="Run episodes on this Dask cluster.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
@@ -31,6 +39,30 @@ class Level(str, Enum):
     @property
     def difficulty(self) -> "Difficulty":
         return cast("Difficulty", int(self.value) if self.value.isdigit() else self.value)
+
+
+Levels = Annotated[list[Level] | None, typer.Option(help="Repeat for several.", show_default="1 to 4")]
+
+
+def choose_levels(given: list[Level] | None) -> "Sequence[Difficulty]":
+    from cubeplan.task.goal import LEVELS
+
+    return [level.difficulty for level in given] if given else LEVELS
+
+
+def choose_workers(workers: int | None, scheduler: str | None) -> "int | Cluster | None":
+    if scheduler is None:
+        return workers
+    if workers is not None:
+        raise CubeplanError("--workers counts local processes, so it cannot go with --scheduler")
+    with needing_extra("cluster"):
+        from cubeplan.sim.cluster import Cluster
+
+    return Cluster(scheduler, advise=cache(lambda advice: typer.echo(f"note: {advice}", err=True)))  # Each only once.
+
+
+def whole_number(value: float | None) -> str:
+    return "" if value is None else f"{round(value):,}"
 
 
 @contextmanager

@@ -11,13 +11,20 @@ from cubeplan.cli.options import (
     AsJson,
     Assignments,
     Config,
+    Episodes,
     Level,
+    Levels,
+    Scheduler,
     Seed,
+    SeedOffset,
     Steps,
     WeightsFolder,
     Workers,
     WorldName,
+    choose_levels,
+    choose_workers,
     progress_bar,
+    whole_number,
 )
 from cubeplan.errors import CubeplanError
 
@@ -65,14 +72,15 @@ def simulate(
 
 
 def evaluate(
-    episodes: Annotated[int, typer.Option(min=1, max=1000, help="Episodes on each level.")] = 12,
-    seed: Annotated[int, typer.Option(min=0, max=2**31, help="Added to each seed, 1000 * level + episode.")] = 0,
+    episodes: Episodes = 12,
+    seed: SeedOffset = 0,
     steps: Steps = 120_000,
     world: WorldName = "nominal",
-    difficulty: Annotated[list[Level] | None, typer.Option(help="Repeat for several.", show_default="1 to 4")] = None,
+    difficulty: Levels = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a row for each episode.")] = None,
     as_json: AsJson = False,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     weights: WeightsFolder = None,
     config: Config = None,
     assignments: Assignments = None,
@@ -82,13 +90,12 @@ def evaluate(
     from cubeplan.settings import load_settings
     from cubeplan.sim.evaluation import evaluation_episodes, run_evaluation
     from cubeplan.sim.world import load_world
-    from cubeplan.task.goal import LEVELS
 
-    settings, levels = load_settings(config, assignments or []), [level.difficulty for level in difficulty or []]
+    settings, pool = load_settings(config, assignments or []), choose_workers(workers, scheduler)
     folder = find_weights(settings, weights)
-    planned = evaluation_episodes(settings, folder, load_world(world), levels or LEVELS, episodes, seed, steps)
+    planned = evaluation_episodes(settings, folder, load_world(world), choose_levels(difficulty), episodes, seed, steps)
     with progress_bar(quiet=as_json) as report:
-        evaluation = run_evaluation(planned, workers, csv, lambda done: report("episodes", done, len(planned)))
+        evaluation = run_evaluation(planned, pool, csv, lambda done: report("episodes", done, len(planned)))
     if as_json:
         typer.echo(json.dumps(asdict(evaluation)))
     else:
@@ -110,14 +117,12 @@ def _print_table(evaluation: "Evaluation") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    def number(value: float | None) -> str:
-        return "" if value is None else f"{value:,.0f}"
-
     headers = "level", "episodes", "mean score", "standard error", "success"
     table = Table(*(Column(header, justify="right") for header in headers), box=None)
     for level, result in evaluation.levels.items():
-        scores = number(result.mean_score), number(result.standard_error)
+        scores = whole_number(result.mean_score), whole_number(result.standard_error)
         table.add_row(level, str(result.episodes), *scores, f"{result.success_rate:.0%}")
     if evaluation.total is not None:
-        table.add_row("total", "", number(evaluation.total), number(evaluation.total_standard_error), style="bold")
+        scores = whole_number(evaluation.total), whole_number(evaluation.total_standard_error)
+        table.add_row("total", "", *scores, style="bold")
     Console().print(table)

@@ -11,7 +11,7 @@ from cubeplan.learn.dataset import Dataset
 from cubeplan.robot.kinematics import by_joint
 from cubeplan.settings import Settings
 from cubeplan.sim.episode import Episode, Simulation
-from cubeplan.sim.workers import parallel_map
+from cubeplan.sim.workers import Workers, parallel_map
 from cubeplan.sim.world import World, random_world
 from cubeplan.task.cube import Pose
 
@@ -34,9 +34,7 @@ def plan_episodes(
     ]
 
 
-def collect(
-    episodes: list[Episode], workers: int | None = None, on_episode: Callable[[], None] = lambda: None
-) -> Dataset:
+def collect(episodes: list[Episode], workers: Workers = None, on_episode: Callable[[], None] = lambda: None) -> Dataset:
     parts = []
     for part in parallel_map(_record, episodes, workers):
         parts.append(part)

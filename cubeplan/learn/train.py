@@ -19,6 +19,7 @@ from cubeplan.logs.files import new_file
 from cubeplan.model.store import load_dynamics, require_vacant, save_dynamics
 from cubeplan.settings import Settings
 from cubeplan.sim.evaluation import evaluation_episodes, run_evaluation
+from cubeplan.sim.workers import Workers
 from cubeplan.sim.world import NAMED_WORLDS
 from cubeplan.task.goal import LEVELS
 
@@ -37,7 +38,7 @@ class Training:
     output: Path
     seed: int = 0
     extra_data: Sequence[Path] = ()
-    workers: int | None = None
+    workers: Workers = None
     report: Report = no_report
 
     def run(self) -> dict[str, Any]:

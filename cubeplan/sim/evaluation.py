@@ -1,17 +1,17 @@
 """Many episodes on each level, and their statistics."""
 
-import csv
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 
 from cubeplan.logs.files import new_file
 from cubeplan.settings import Settings
+from cubeplan.sim.csv_rows import write_csv
 from cubeplan.sim.episode import Episode, Outcome, play
-from cubeplan.sim.workers import parallel_map
+from cubeplan.sim.workers import Workers, parallel_map
 from cubeplan.sim.world import World
 from cubeplan.task.goal import LEVELS, Difficulty
 
@@ -52,7 +52,7 @@ def evaluation_episodes(
 
 def run_evaluation(
     episodes: list[Episode],
-    workers: int | None = None,
+    workers: Workers = None,
     csv_path: Path | None = None,
     on_episode: Callable[[int], None] = lambda done: None,
 ) -> Evaluation:
@@ -62,7 +62,7 @@ def run_evaluation(
             outcomes.append(outcome)
             on_episode(len(outcomes))
         if draft:
-            _write_csv(draft, outcomes)
+            write_csv(draft, list(map(asdict, outcomes)))
     return summarise(outcomes)
 
 
@@ -75,13 +75,6 @@ def summarise(outcomes: list[Outcome]) -> Evaluation:
     total = sum(weight * result.mean_score for weight, result in weighted)
     errors = [weight * result.standard_error for weight, result in weighted if result.standard_error is not None]
     return Evaluation(levels, round(total, 1), round(float(np.linalg.norm(errors)), 1) if errors else None, outcomes)
-
-
-def _write_csv(path: Path, outcomes: list[Outcome]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, [field.name for field in fields(Outcome)], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(map(asdict, outcomes))
 
 
 def _level_result(outcomes: list[Outcome]) -> LevelResult:

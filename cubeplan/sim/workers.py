@@ -1,24 +1,69 @@
-"""Runs episodes on all cores."""
+"""Runs episodes on all cores, or on a cluster."""
 
 import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from typing import TypeVar
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from threading import Thread
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
-Task = TypeVar("Task")
+from cubeplan.errors import CubeplanError
+from cubeplan.sim.episode import Episode
+
+if TYPE_CHECKING:
+    from cubeplan.sim.cluster import Cluster
+
 Result = TypeVar("Result")
+Workers: TypeAlias = "int | Cluster | None"  # A number of local processes; None is one for each usable core.
 
 
-def parallel_map(function: Callable[[Task], Result], tasks: Sequence[Task], workers: int | None) -> Iterator[Result]:
-    """Results in the order of the tasks. Without a number of workers, one for each core that may be used."""
-    workers = min(len(tasks), workers or len(os.sched_getaffinity(0)))
-    if workers <= 1:
-        yield from map(function, tasks)
-        return
+def parallel_map(
+    function: Callable[[Episode], Result], episodes: Sequence[Episode], workers: Workers
+) -> Iterator[Result]:
+    """Results in the order of the episodes."""
+    early: dict[int, Result] = {}
+    due = 0
+    for index, result in as_finished(function, episodes, workers):
+        early[index] = result
+        while due in early:
+            yield early.pop(due)
+            due += 1
+
+
+def as_finished(
+    function: Callable[[Episode], Result], episodes: Sequence[Episode], workers: Workers
+) -> Iterator[tuple[int, Result]]:
+    """Each episode's index and result, as soon as there is one."""
+    if not episodes:
+        return iter(())
+    if workers is not None and not isinstance(workers, int):
+        return workers.as_finished(function, episodes)
+    processes = min(len(episodes), workers or len(os.sched_getaffinity(0)))
+    return _in_processes(function, episodes, processes) if processes > 1 else enumerate(map(function, episodes))
+
+
+def _in_processes(
+    function: Callable[[Episode], Result], episodes: Sequence[Episode], processes: int
+) -> Iterator[tuple[int, Result]]:
     # Forking would copy PyTorch's and the simulator's threads in an unknown state.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), initializer=_end_with_parent)
     try:
-        yield from pool.map(function, tasks)
+        indices = {pool.submit(function, episode): index for index, episode in enumerate(episodes)}
+        for future in as_completed(indices):
+            yield indices.pop(future), future.result()
+    except BrokenProcessPool:
+        raise CubeplanError("a worker process died; if memory ran out, use fewer --workers") from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _end_with_parent() -> None:
+    """The processes of a killed run would otherwise wait for work forever."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    Thread(target=watch, daemon=True).start()
