@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cubeplan.cli import bench, check, learn, logs, portal, simulate
+from cubeplan.cli import bench, check, learn, logs, portal, simulate, study
 from cubeplan.errors import CubeplanError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.command()(simulate.simulate)
 app.command()(simulate.evaluate)
+app.command()(study.study)
 app.command()(learn.collect)
 app.command()(learn.train)
 app.command()(learn.retrain)

@@ -1,0 +1,1 @@
+"""One setting, swept over shared seeds."""
