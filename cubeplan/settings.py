@@ -1,5 +1,6 @@
 """Typed settings. `presets/default.yaml` holds every value and says what it means."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,14 +12,15 @@ from cubeplan.errors import CubeplanError
 
 PRESETS = Path(__file__).parent / "presets"
 
+_LOOK_AHEAD_S, _SHORTEST_HORIZON = 0.155, 3
+
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Horizon = Annotated[int, Field(ge=1, le=200)]
+Device = Literal["cpu", "cuda"]
 Precision = Literal["float32", "int8"]
 
 
-class SearchSettings(Document):
-    """iCEM's parameters, with its authors' defaults."""
-
-    horizon: int = Field(15, ge=1, le=200)
+class _Sampling(Document):
     samples: int = Field(128, ge=1, le=65_536)
     iterations: int = Field(3, ge=1, le=100)
     elites: int = Field(10, ge=1, le=4096)
@@ -30,11 +32,25 @@ class SearchSettings(Document):
     execute: Literal["best", "mean"] = "best"
 
 
-class PlannerSettings(SearchSettings):
+class SearchSettings(_Sampling):
+    """iCEM's parameters, with its authors' defaults."""
+
+    horizon: Horizon = 15
+
+
+class PlannerSettings(_Sampling):
+    horizon: Horizon | None
     enabled: bool
+    dynamics: Literal["learned", "simulator"]
+    device: Device
     precision: Precision
+    terminal_weight: NonNegativeFloat
     calm_distance_m: NonNegativeFloat
     calmest: Fraction
+
+    def search(self, period_s: float) -> SearchSettings:
+        horizon = self.horizon or max(_SHORTEST_HORIZON, math.ceil(_LOOK_AHEAD_S / period_s))
+        return SearchSettings(horizon=horizon, **self.model_dump(include=set(_Sampling.model_fields)))
 
 
 class PriorSettings(Document):
@@ -49,6 +65,7 @@ class PriorSettings(Document):
     move_residual_m: NonNegativeFloat
     turn_residual_rad: NonNegativeFloat
     squeeze_residual_n: NonNegativeFloat
+    policy_gain: NonNegativeFloat
 
 
 class CostSettings(Document):
@@ -75,11 +92,12 @@ class ExplorationSettings(Document):
 
 
 class ModelSettings(Document):
+    kind: str = Field("mlp", pattern=r"^\w+$")  # Weights of format version 1 name none.
     design: Literal["guided", "paper"]
     step_ms: int = Field(ge=10, le=500)
     members: int = Field(ge=1, le=64)
-    layers: int = Field(ge=1, le=16)
-    width: int = Field(ge=1, le=4096)
+    layers: int | None = Field(ge=1, le=16)
+    width: int | None = Field(ge=1, le=4096)
 
 
 class TrainingSettings(Document):
@@ -90,8 +108,12 @@ class TrainingSettings(Document):
     episode_steps: int = Field(ge=1000, le=300_000)
     first_updates: int = Field(ge=1)
     round_updates: int = Field(ge=1)
+    rollout_updates: int = Field(ge=0)
+    rollout_steps: int = Field(ge=2, le=50)
     batch_size: int = Field(ge=1, le=65_536)
     learning_rate: PositiveFloat
+    counterfactual_fraction: Fraction
+    device: Device
 
 
 class RetrainingSettings(Document):
@@ -99,6 +121,22 @@ class RetrainingSettings(Document):
     learning_rate: PositiveFloat
     rehearsal_episodes: int = Field(ge=1)
     rehearsal_fraction: float = Field(ge=0.01, le=0.99)
+
+
+class PolicySettings(Document):
+    layers: int = Field(ge=1, le=16)
+    width: int = Field(ge=1, le=4096)
+
+
+class DistillationSettings(Document):
+    method: Literal["cloning", "dagger", "cql"]
+    rounds: int = Field(ge=1)
+    round_episodes: int = Field(ge=1)
+    updates: int = Field(ge=1)
+    learning_rate: PositiveFloat
+    discount: float = Field(ge=0, lt=1)
+    conservatism: NonNegativeFloat
+    policy: PolicySettings
 
 
 class Settings(Document):
@@ -112,6 +150,12 @@ class Settings(Document):
     model: ModelSettings
     training: TrainingSettings
     retraining: RetrainingSettings
+    distillation: DistillationSettings
+
+
+def per_step(rate: float, step_s: float) -> float:
+    """Rates are given per 50 ms, so that they mean the same at any control period."""
+    return 1 - (1 - rate) ** (step_s / 0.05)
 
 
 def load_settings(config: str | Path | None = None, assignments: Sequence[str] = (), base: Path = Path()) -> Settings:

@@ -14,6 +14,7 @@ Array: TypeAlias = NDArray[Any]
 Tensor: TypeAlias = Any  # A NumPy array or a PyTorch tensor; the runtime cannot import the second.
 
 _TINY = 1e-14
+_YZX = np.array([1, 2, 0])
 
 
 def namespace(like: Tensor) -> Any:
@@ -25,7 +26,8 @@ def constant(values: Any, like: Tensor, ndim: int | None = None) -> Tensor:
     """`values` in the library and precision of `like`, with batch axes appended to broadcast against it."""
     values = np.asarray(values)
     shape = values.shape + (1,) * ((like.ndim if ndim is None else ndim) - values.ndim)
-    return namespace(like).asarray(values.reshape(shape).copy(), dtype=like.dtype)
+    copy = values.reshape(shape).copy()
+    return copy.astype(like.dtype) if namespace(like) is np else like.new_tensor(copy)
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
@@ -38,8 +40,12 @@ def norm(a: Tensor) -> Tensor:
 
 
 def cross(a: Tensor, b: Tensor) -> Tensor:
-    (ax, ay, az), (bx, by, bz) = a, b
-    return namespace(a).stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])
+    return _yzx(a * _yzx(b) - _yzx(a) * b)  # A third as many operations as by components.
+
+
+def _yzx(a: Tensor) -> Tensor:
+    xp = namespace(a)
+    return a.take(_YZX, 0) if xp is np else a.index_select(0, xp.asarray(_YZX, device=a.device))
 
 
 def limit_length(a: Tensor, longest: Tensor) -> Tensor:

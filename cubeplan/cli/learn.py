@@ -1,4 +1,4 @@
-"""`cubeplan collect`, `cubeplan train` and `cubeplan retrain`."""
+"""The commands that gather data, learn from them and test what was learned."""
 
 import json
 from dataclasses import asdict
@@ -15,10 +15,12 @@ from cubeplan.cli.options import (
     Config,
     Scheduler,
     Seed,
+    TrainingDevice,
     WeightsFolder,
     Workers,
     choose_workers,
     progress_bar,
+    settings_from,
 )
 from cubeplan.errors import CubeplanError
 
@@ -29,6 +31,12 @@ class Policy(str, Enum):
     RANDOM = "random"
     GUIDED = "guided"
     ON_POLICY = "on-policy"
+
+
+class Method(str, Enum):
+    CLONING = "cloning"
+    DAGGER = "dagger"
+    CQL = "cql"
 
 
 def collect(
@@ -45,17 +53,16 @@ def collect(
     config: Config = None,
     assignments: Assignments = None,
 ) -> None:
-    """Gather simulated transitions, for `train --data`."""
+    """Gather simulated transitions, for `train --data` and `validate`."""
     with needing_extra("train"):
         from cubeplan.control.weights import find_weights
         from cubeplan.learn import collect as collection
         from cubeplan.learn.dataset import dataset_bytes
         from cubeplan.learn.progress import counter
         from cubeplan.logs.files import new_file
-        from cubeplan.settings import load_settings
         from cubeplan.sim.world import load_world
 
-    settings, fixed_world = load_settings(config, assignments or []), load_world(world) if world else None
+    settings, fixed_world = settings_from(config, assignments), load_world(world) if world else None
     planned = collection.plan_episodes(
         settings, find_weights(settings, weights), policy.value, episodes, seed, fixed_world
     )
@@ -71,15 +78,15 @@ def train(
     data: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Also learn from this dataset.")] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    device: TrainingDevice = None,
     config: Config = None,
     assignments: Assignments = None,
 ) -> None:
     """Build weights from nothing. Progress is kept in DIR.work, and the same command resumes from there."""
     with needing_extra("train"):
         from cubeplan.learn.train import Training
-        from cubeplan.settings import load_settings
 
-    settings, pool = load_settings(config, assignments or []), choose_workers(workers, scheduler)
+    settings, pool = settings_from(config, assignments, training=device), choose_workers(workers, scheduler)
     with progress_bar() as report:
         provenance = Training(settings, output, seed, data or [], pool, report).run()
     typer.echo(f"wrote {output}, from {provenance['transitions']:,} transitions")
@@ -92,6 +99,7 @@ def retrain(
     seed: Seed = 0,
     as_json: AsJson = False,
     workers: Workers = None,
+    device: TrainingDevice = None,
     weights: WeightsFolder = None,
     config: Config = None,
     assignments: Assignments = None,
@@ -100,12 +108,11 @@ def retrain(
     with needing_extra("train"):
         from cubeplan.control.weights import find_weights
         from cubeplan.learn import retrain as retraining
-        from cubeplan.settings import load_settings
 
     def skip(error: CubeplanError) -> None:
         typer.echo(f"skipped {error}", err=True)
 
-    settings = load_settings(config, assignments or [])
+    settings = settings_from(config, assignments, training=device)
     base = find_weights(settings, weights)
     with progress_bar(quiet=as_json) as report:
         result = retraining.retrain(
@@ -123,3 +130,48 @@ def retrain(
         "the retrained weights" if result.improved else "the starting weights, since retraining did not improve them"
     )
     typer.echo(f"{output} holds {verdict}")
+
+
+def distill(
+    output: OutputWeights,
+    method: Annotated[Method | None, typer.Option(help="Sets distillation.method.", show_default="dagger")] = None,
+    seed: Seed = 0,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    device: TrainingDevice = None,
+    weights: WeightsFolder = None,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Learn a policy from the planner, and write the weights again with it."""
+    with needing_extra("train"):
+        from cubeplan.control.weights import find_weights
+        from cubeplan.learn.distillation import distill as distillation
+
+    chosen = [f"distillation.method={method.value}"] if method else []
+    settings = settings_from(config, [*(assignments or []), *chosen], training=device)
+    base, pool = find_weights(settings, weights), choose_workers(workers, scheduler)
+    with progress_bar() as report:
+        result = distillation.distill(settings, base, output, seed=seed, workers=pool, report=report)
+    typer.echo(f"wrote {output}, from {result.lessons:,} plans")
+    typer.echo(f"the policy predicts {result.explained:.0%} of what they added to the prior")
+
+
+def validate(
+    data: Annotated[Path, typer.Argument(metavar="FILE", help="A dataset from `collect`.")],
+    horizon: Annotated[int, typer.Option(min=1, max=200, help="Control steps to predict.")] = 5,
+    as_json: AsJson = False,
+    weights: WeightsFolder = None,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Measure the model's error on recorded actions, and how well its uncertainty foretells that."""
+    with needing_extra("train"):
+        from cubeplan.control.weights import find_weights
+        from cubeplan.learn.dataset import load_dataset
+        from cubeplan.learn.validate import prediction_error
+        from cubeplan.model.store import load_model
+
+    model = load_model(find_weights(settings_from(config, assignments), weights))
+    error = asdict(prediction_error(model.ensemble, load_dataset(data), horizon))
+    typer.echo(json.dumps(error) if as_json else "\n".join(f"{name:16}{value:9.2f}" for name, value in error.items()))

@@ -13,10 +13,11 @@ from cubeplan.cli.extras import needing_extra
 from cubeplan.errors import CubeplanError
 
 if TYPE_CHECKING:
+    from cubeplan.settings import Settings
     from cubeplan.sim.cluster import Cluster
     from cubeplan.task.goal import Difficulty
 
-Config = Annotated[str | None, typer.Option(metavar="FILE", help="A YAML file, or the preset `paper` or `prior`.")]
+Config = Annotated[str | None, typer.Option(metavar="FILE", help="A YAML file, or a preset such as `paper`.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
 WeightsFolder = Annotated[Path | None, typer.Option("--weights", metavar="DIR", help="Also set by CUBEPLAN_WEIGHTS.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Fixes everything that is random.")]
@@ -27,6 +28,23 @@ WorldName = Annotated[str, typer.Option("--world", metavar="nominal|rough|FILE",
 Workers = Annotated[int | None, typer.Option(min=1, max=1024, help="Processes to use.", show_default="all cores")]
 Scheduler = Annotated[str | None, typer.Option(metavar="tcp://HOST:PORT", help="Run episodes on this Dask cluster.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+
+
+class Device(str, Enum):
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
+PlanningDevice = Annotated[Device | None, typer.Option(help="Sets planner.device.", show_default="cpu")]
+TrainingDevice = Annotated[Device | None, typer.Option(help="Sets training.device.", show_default="cpu")]
+
+
+def settings_from(config: str | None, assignments: list[str] | None, **devices: Device | None) -> "Settings":
+    """Each of `devices` is named after its section of the settings."""
+    from cubeplan.settings import load_settings
+
+    chosen = [f"{section}.device={device.value}" for section, device in devices.items() if device]
+    return load_settings(config, [*(assignments or []), *chosen])
 
 
 class Level(str, Enum):

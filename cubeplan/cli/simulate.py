@@ -14,6 +14,7 @@ from cubeplan.cli.options import (
     Episodes,
     Level,
     Levels,
+    PlanningDevice,
     Scheduler,
     Seed,
     SeedOffset,
@@ -24,6 +25,7 @@ from cubeplan.cli.options import (
     choose_levels,
     choose_workers,
     progress_bar,
+    settings_from,
     whole_number,
 )
 from cubeplan.errors import CubeplanError
@@ -43,18 +45,18 @@ def simulate(
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an .mp4 or .gif.")] = None,
     output: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a job folder like the portal's.")] = None,
     as_json: AsJson = False,
+    device: PlanningDevice = None,
     weights: WeightsFolder = None,
     config: Config = None,
     assignments: Assignments = None,
 ) -> None:
     """Run one episode in the official simulator, under the real driver's rules and delays."""
     from cubeplan.control.weights import find_weights
-    from cubeplan.settings import load_settings
     from cubeplan.sim.dry_run import dry_run
     from cubeplan.sim.episode import Episode
     from cubeplan.sim.world import load_world
 
-    settings, level = load_settings(config, assignments or []), (difficulty or Level.FOUR).difficulty
+    settings, level = settings_from(config, assignments, planner=device), (difficulty or Level.FOUR).difficulty
     own_goal = _parse_goal(goal, difficulty)
     episode = Episode(settings, find_weights(settings, weights), load_world(world), level, seed, steps, own_goal)
     with progress_bar(quiet=as_json) as report:
@@ -81,17 +83,17 @@ def evaluate(
     as_json: AsJson = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    device: PlanningDevice = None,
     weights: WeightsFolder = None,
     config: Config = None,
     assignments: Assignments = None,
 ) -> None:
     """Score many simulated episodes in parallel."""
     from cubeplan.control.weights import find_weights
-    from cubeplan.settings import load_settings
     from cubeplan.sim.evaluation import evaluation_episodes, run_evaluation
     from cubeplan.sim.world import load_world
 
-    settings, pool = load_settings(config, assignments or []), choose_workers(workers, scheduler)
+    settings, pool = settings_from(config, assignments, planner=device), choose_workers(workers, scheduler)
     folder = find_weights(settings, weights)
     planned = evaluation_episodes(settings, folder, load_world(world), choose_levels(difficulty), episodes, seed, steps)
     with progress_bar(quiet=as_json) as report:

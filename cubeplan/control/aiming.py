@@ -8,7 +8,7 @@ from cubeplan.task.cube import Pose, pose_error_m
 _LOOKAHEAD_RAD = 0.5
 _LIFT_M, _LIFT_PER_MISS = 0.004, 6.0
 _TRIM_ERROR_M, _MOST_TRIM_M = 0.003, 0.008
-_ON_TABLE_M, _TABLE_TRIM_FADE = 0.0015, 0.985
+_ON_TABLE_M, _TABLE_TRIM_LEAK = 0.0015, 0.2
 
 
 def clear_of_table(cube: Pose, target: Pose) -> Pose:
@@ -27,6 +27,6 @@ def next_trim_m(trim_m: Array, cube: Pose, target: Pose, rate: float) -> Array:
     trim_m = limit_length(trim_m + rate * error_m, _MOST_TRIM_M)
     if target.position_m[2] < target.resting_height_m + _ON_TABLE_M:
         # Friction would let the trim build up until the cube jumps, and pressing down only adds to it.
-        trim_m *= _TABLE_TRIM_FADE
+        trim_m *= 1 - _TABLE_TRIM_LEAK * rate
         trim_m[2, 0] = max(trim_m[2, 0], -_ON_TABLE_M)
     return trim_m

@@ -15,10 +15,9 @@ from cubeplan.control.controller import Controller
 from cubeplan.control.loop import drive
 from cubeplan.control.planning import BackgroundPlanning
 from cubeplan.control.recorder import Recorder
-from cubeplan.control.weights import find_weights, load_weights
+from cubeplan.control.weights import Weights, find_weights
 from cubeplan.errors import CubeplanError
 from cubeplan.robot.frontend import FrontendRobot
-from cubeplan.robot.limits import STEP_S
 from cubeplan.settings import Settings, load_settings
 from cubeplan.task.goal import goal_from_arguments
 
@@ -54,7 +53,7 @@ def main(repository: Path) -> NoReturn:
 
 def _run_job(repository: Path, arguments: list[str]) -> None:
     goal, settings = goal_from_arguments(arguments), job_settings(repository)
-    weights = load_weights(find_weights(settings, base=repository))
+    weights = Weights(find_weights(settings, base=repository))
     controller = Controller(settings, weights, goal)
     robot = FrontendRobot()
     if goal is None:
@@ -66,9 +65,7 @@ def _run_job(repository: Path, arguments: list[str]) -> None:
 
     def control() -> None:
         try:
-            for tick in drive(
-                robot, controller, BackgroundPlanning(controller.planner, controller.period_steps * STEP_S)
-            ):
+            for tick in drive(robot, controller, BackgroundPlanning(controller.planner, controller.period_s)):
                 recorder.add(tick)
             finished.set_result(None)
         except Exception as error:

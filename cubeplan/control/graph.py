@@ -5,29 +5,38 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from cubeplan.control.signals import CHANGE_SIZE, JOINT_RESIDUALS, RESIDUAL_SIZE, Guide, State, StepResult
-from cubeplan.settings import CostSettings, PriorSettings
+from cubeplan.control.signals import (
+    CHANGE_SIZE,
+    GUIDE_SHAPES,
+    JOINT_RESIDUALS,
+    RESIDUAL_SIZE,
+    STATE_SHAPES,
+    Guide,
+    State,
+    StepResult,
+    remember,
+)
+from cubeplan.errors import CubeplanError
+from cubeplan.settings import CostSettings, Device, PriorSettings
 from cubeplan.spatial import Array
 
-_STATE_SHAPES = State((3, 3), (3, 3), (3, 3), (3,), (3, 3))
-_GUIDE_SHAPES = Guide((3,), (3, 3), (), (), (3, 3), (3, 3), (3,), (), (3, 3), (3,), (3,))
-
-# Each input has these axes, then one more: the batch for those given per sample, otherwise of length 1.
+# A graph takes some of these. Each has one more axis: the batch for those given per sample, otherwise of length 1.
 INPUT_SHAPES: dict[str, tuple[int, ...]] = {
-    **_STATE_SHAPES._asdict(),
+    **STATE_SHAPES._asdict(),
     "residuals": (RESIDUAL_SIZE,),
     "correction": (CHANGE_SIZE,),
-    **_GUIDE_SHAPES._asdict(),
+    **GUIDE_SHAPES._asdict(),
     **dict.fromkeys([*PriorSettings.model_fields, *CostSettings.model_fields], ()),
 }
 PER_SAMPLE_INPUTS = (*State._fields, "residuals")
-OUTPUT_NAMES = [f"next_{name}" for name in State._fields] + list(StepResult._fields[1:])
+NEXT_STATE_NAMES = [f"next_{name}" for name in State._fields if name != "history"]
 
-NO_GUIDE = Guide(*map(np.zeros, _GUIDE_SHAPES))
+NO_GUIDE = Guide(*map(np.zeros, GUIDE_SHAPES))
 
 # With these the prior does nothing, and the joint residuals are the action in radians.
 _NO_PRIOR = PriorSettings(**dict.fromkeys(PriorSettings.model_fields, 0.0) | {"joint_residual_rad": 1.0})
 _NO_COST = CostSettings(**dict.fromkeys(CostSettings.model_fields, 0.0))
+_PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
 
 def cpu_description() -> str:
@@ -41,11 +50,23 @@ def has_exact_int8() -> bool:
     return not {"avx512_vnni", "avx_vnni"}.isdisjoint(cpu_description().split())
 
 
-def open_session(graph: bytes) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1  # The robot's driver needs the other cores.
-    options.log_severity_level = 4  # Failures are raised as well.
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+class Graph:
+    def __init__(self, path: Path, device: Device = "cpu") -> None:
+        provider = _PROVIDERS[device]
+        if provider not in onnxruntime.get_available_providers():
+            raise CubeplanError(f"planning on {device} needs the package onnxruntime-gpu in place of onnxruntime")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1  # The robot's driver needs the other cores.
+        options.log_severity_level = 4  # Failures are raised as well.
+        self._session = onnxruntime.InferenceSession(path, options, providers=[provider])
+        if provider not in self._session.get_providers():  # ONNX Runtime falls back to the CPU without a word.
+            raise CubeplanError(f"ONNX Runtime cannot start on {device}; check the GPU's driver, CUDA and cuDNN")
+        self.inputs = [item.name for item in self._session.get_inputs()]
+        self.outputs = [item.name for item in self._session.get_outputs()]
+
+    def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        values = self._session.run(self.outputs, {name: inputs[name] for name in self.inputs})
+        return dict(zip(self.outputs, values, strict=True))
 
 
 def repeat(state: State, count: int) -> State:
@@ -57,30 +78,29 @@ class RolloutStep:
     """The graph with everything fixed that is the same for all samples."""
 
     def __init__(
-        self,
-        session: onnxruntime.InferenceSession,
-        gains: PriorSettings,
-        weights: CostSettings,
-        guide: Guide,
-        correction: Array,
+        self, graph: Graph, gains: PriorSettings, weights: CostSettings, guide: Guide, correction: Array
     ) -> None:
-        self._session, self.guide = session, guide
+        self.graph, self.gains, self.weights, self.guide = graph, gains, weights, guide
         shared = {**vars(gains), **vars(weights), **guide._asdict(), "correction": correction}
         self._shared = {name: np.asarray(value, np.float32)[..., None] for name, value in shared.items()}
 
     def batch(self, states: State, residuals: Array) -> StepResult:
         """`residuals` are `[samples, RESIDUAL_SIZE]`; states and results have the samples last."""
         inputs = {**self._shared, **states._asdict(), "residuals": np.ascontiguousarray(residuals.T, np.float32)}
-        outputs = self._session.run(OUTPUT_NAMES, inputs)
-        return StepResult(State(*outputs[: len(states)]), *outputs[len(states) :])
+        outputs, history = self.graph.run(inputs), states.history
+        if "history" in self.graph.inputs:
+            history = remember(history, outputs["offsets_rad"], outputs["change"])
+        after = State._make([*map(outputs.pop, NEXT_STATE_NAMES), history])
+        return StepResult(after, **outputs)
 
     def single(self, state: State, residual: Array) -> StepResult:
         after, *rest = self.batch(repeat(state, 1), residual[None])
-        return StepResult(State(*(part[..., 0] for part in after)), *(part[..., 0] for part in rest))
+        rest = [None if part is None else part[..., 0] for part in rest]
+        return StepResult(State(*(part[..., 0] for part in after)), *rest)
 
 
-def predict(session: onnxruntime.InferenceSession, state: State, offsets_rad: Array) -> StepResult:
+def predict(graph: Graph, state: State, offsets_rad: Array) -> StepResult:
     """What the model expects of a given action."""
     residual = np.zeros(RESIDUAL_SIZE)
     residual[JOINT_RESIDUALS] = offsets_rad.ravel()
-    return RolloutStep(session, _NO_PRIOR, _NO_COST, NO_GUIDE, np.zeros(CHANGE_SIZE)).single(state, residual)
+    return RolloutStep(graph, _NO_PRIOR, _NO_COST, NO_GUIDE, np.zeros(CHANGE_SIZE)).single(state, residual)

@@ -13,12 +13,13 @@ from cubeplan.task.cube import LEVER_M
 
 _HOLDING_GAP_M = 0.006
 _HOLDING_FORCE_N = 0.15
+_TIP_DAMPING_NS_M = 2.0  # Being pushed back hides this much of a tip's pressure.
 _CLEAR_GAP_M = 0.012
 _TIP_TRUST = 10.0  # How much more precise a holding tip is than the model.
-# Standard deviations of a step's error: a fixed part, and a fraction of the motion.
-_HELD_ERROR_M, _HELD_ERROR_FRACTION = 1e-5, 0.12
+# Standard deviations of the error: a drift in metres after a second, or a step's own, and a fraction of the motion.
+_HELD_DRIFT, _HELD_ERROR_FRACTION = 4.5e-5, 0.12
 _LOOSE_ERROR_M, _LOOSE_ERROR_FRACTION = 1e-3, 0.5
-_PINCHED_ERROR_M = 5e-4  # Two tips cannot feel a turn about the line between them.
+_PINCHED_DRIFT = 2.2e-3  # Two tips cannot feel a turn about the line between them.
 _MODEL_ERROR_M = 1e-3
 _RESTING_ERROR_M = 1e-4
 _TREMOR_M = 6e-5  # Errors this small come and go with the motion, and do not add up.
@@ -37,7 +38,7 @@ class Motion:
 AT_REST = Motion(np.zeros(3), np.zeros(3), _RESTING_ERROR_M**2)
 
 
-def cube_motion(before: State, predicted: StepResult, angles_rad: Array) -> Motion:
+def cube_motion(before: State, predicted: StepResult, angles_rad: Array, step_s: float) -> Motion:
     """The motion between `before` and the moment at which the joints reached `angles_rad`."""
     expected = np.concatenate([predicted.change[CUBE_MOVE], predicted.change[CUBE_TURN] * LEVER_M]).astype(float)
     joint_motion_rad = angles_rad - before.angles_rad
@@ -52,7 +53,7 @@ def cube_motion(before: State, predicted: StepResult, angles_rad: Array) -> Moti
     loads_rad = (before.loads_rad, predicted.offsets_rad - joint_motion_rad)
     pressures_n = [-dot(load_forces_n(fingers, load), halfway.normals) for load in loads_rad]
     tip_motion_m = fingers.tip_motion(joint_motion_rad)
-    damping_n = 2.0 * np.maximum(dot(tip_motion_m, halfway.normals), 0) / 0.05  # Being pushed back hides pressure.
+    damping_n = _TIP_DAMPING_NS_M * np.maximum(dot(tip_motion_m, halfway.normals), 0) / step_s
     holding = (np.minimum(*pressures_n) + damping_n > _HOLDING_FORCE_N) & (np.abs(halfway.gaps_m) < _HOLDING_GAP_M)
 
     # Least squares for a twist that moves each touched point as the tip's own surface moved.
@@ -69,7 +70,8 @@ def cube_motion(before: State, predicted: StepResult, angles_rad: Array) -> Moti
     if holding.sum() >= 2:
         doubt_m = _HELD_ERROR_FRACTION * norm(twist_m) + np.linalg.norm(rows @ twist_m - measured_m)
         dispute_m = max(0.0, norm(twist_m - expected) - _MODEL_ERROR_M)  # Tips that all slip alike feel nothing.
-        error_m = _HELD_ERROR_M + max(0.0, doubt_m - _TREMOR_M) + dispute_m + _PINCHED_ERROR_M * (not holding.all())
+        drift_m = (_HELD_DRIFT + _PINCHED_DRIFT * (not holding.all())) * step_s**0.5
+        error_m = drift_m + max(0.0, doubt_m - _TREMOR_M) + dispute_m
     else:
         error_m = _LOOSE_ERROR_M + _LOOSE_ERROR_FRACTION * norm(twist_m) + float(predicted.uncertainty)
     return Motion(twist_m[:3], twist_m[3:] / LEVER_M, float(error_m) ** 2)

@@ -1,18 +1,22 @@
 """iCEM over the residuals of the rollout step."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from cubeplan.control.graph import RolloutStep, repeat
-from cubeplan.control.icem import ICEM, Plan
+from cubeplan.control.icem import ICEM, Plan, rollout_cost
 from cubeplan.control.signals import RESIDUAL_SIZE, State
-from cubeplan.settings import PlannerSettings
+from cubeplan.settings import PlannerSettings, per_step
 from cubeplan.spatial import Array
 
 _CALM_SPREAD, _CALM_EFFORT = 0.12, 0.3  # So narrow a search needs few samples.
-_FADE = 0.95  # A lasting residual and the stages' integral action would wind each other up.
+_FADE_RATE = 0.05  # A lasting residual and the stages' integral action would wind each other up.
+_LARGEST_BATCH = 256  # More samples at once would not fit in the CPU's cache.
 
 
 @dataclass(frozen=True)
@@ -20,9 +24,11 @@ class Problem:
     """Everything that a search needs, so that it can run while the controller carries on."""
 
     step: RolloutStep
-    start: State  # As predicted for when the plan's first action will be sent.
+    present: State
+    offsets_rad: Array  # The action that is under way.
+    start: State  # As predicted for when that ends, and the plan's first action will be sent.
     previous: Plan | None
-    distance_m: float  # What is left of the stage.
+    spread: float  # How widely to search, from 0 to 1.
     leg: int  # A solution is of no use once another leg has begun.
 
 
@@ -35,37 +41,59 @@ class Solution:
     elapsed_ms: float
 
 
+class Rollouts(NamedTuple):
+    costs: Array  # [samples]
+    states: list[State]  # After each step, with the samples last.
+
+
+Dynamics = Callable[[Problem, Array], Rollouts]  # Plays out residual sequences, `[samples, horizon, RESIDUAL_SIZE]`.
+
+
+def learned_dynamics(problem: Problem, sequences: Array) -> Rollouts:
+    path: list[State] = []
+
+    def step(states: State, residuals: Array) -> tuple[State, Array]:
+        result = problem.step.batch(states, residuals)
+        path.append(result.state)
+        return result.state, result.cost
+
+    return Rollouts(rollout_cost(step, partial(repeat, problem.start))(sequences), path)
+
+
 class Planner:
-    def __init__(self, settings: PlannerSettings, rng: np.random.Generator) -> None:
-        self._settings = settings
-        self._search = ICEM(settings, -np.ones(RESIDUAL_SIZE), np.ones(RESIDUAL_SIZE), rng)
-        self._prior_alone = np.zeros((1, settings.horizon, RESIDUAL_SIZE), np.float32)
+    def __init__(
+        self, settings: PlannerSettings, period_s: float, rng: np.random.Generator, dynamics: Dynamics
+    ) -> None:
+        self._settings, self._dynamics, search = settings, dynamics, settings.search(period_s)
+        self.horizon, self._fade = search.horizon, 1 - per_step(_FADE_RATE, period_s)
+        self._search = ICEM(search, -np.ones(RESIDUAL_SIZE), np.ones(RESIDUAL_SIZE), rng)
+        self._unaided = np.zeros((1, self.horizon, RESIDUAL_SIZE), np.float32)  # The prior and the policy alone.
 
     def solve(self, problem: Problem, effort: float = 1.0) -> Solution:
         started_s = time.perf_counter()
-        best_cost, best_states = np.inf, [problem.start] * self._settings.horizon
+        best_cost, best_path, best = np.inf, [repeat(problem.start, 1)] * self.horizon, 0
 
-        def cost_of(sequences: Array) -> Array:
-            nonlocal best_cost, best_states
-            states, costs = [repeat(problem.start, len(sequences))], np.zeros(len(sequences))
-            for residuals in sequences.swapaxes(0, 1):
-                result = problem.step.batch(states[-1], residuals)
-                states.append(result.state)
-                costs += result.cost
-            best = np.where(np.isfinite(costs), costs, np.inf).argmin()
-            if costs[best] < best_cost:
-                best_cost, best_states = costs[best], [State(*(part[..., best] for part in s)) for s in states[1:]]
+        def batch_costs(sequences: Array) -> Array:
+            nonlocal best_cost, best_path, best
+            costs, path = self._dynamics(problem, sequences)
+            if self._settings.terminal_weight:
+                costs = costs + self._settings.terminal_weight * problem.step.batch(path[-1], sequences[:, -1]).value
+            cheapest = int(np.where(np.isfinite(costs), costs, np.inf).argmin())
+            if costs[cheapest] < best_cost:
+                best_cost, best_path, best = costs[cheapest], path, cheapest
             return costs
 
-        nearness = problem.distance_m / max(self._settings.calm_distance_m, 1e-9)
-        spread = min(1.0, max(self._settings.calmest, nearness))
+        def cost_of(sequences: Array) -> Array:
+            batches = 1 if self._settings.device == "cuda" else -(-len(sequences) // _LARGEST_BATCH)
+            return np.concatenate([batch_costs(batch) for batch in np.array_split(sequences, batches)])
+
         previous = problem.previous
-        if spread < _CALM_SPREAD:
+        if problem.spread < _CALM_SPREAD:
             effort = min(effort, _CALM_EFFORT)
-            previous = previous and replace(previous, mean=previous.mean * _FADE, elites=previous.elites * _FADE)
-        plan = self._search.plan(cost_of, previous, spread=spread, effort=effort, guesses=self._prior_alone)
-        positions_m, rotations = (
-            np.array([s.position_m for s in best_states]),
-            np.array([s.rotation for s in best_states]),
-        )
+            previous = previous and replace(
+                previous, mean=previous.mean * self._fade, elites=previous.elites * self._fade
+            )
+        plan = self._search.plan(cost_of, previous, spread=problem.spread, effort=effort, guesses=self._unaided)
+        positions_m = np.array([states.position_m[..., best] for states in best_path])
+        rotations = np.array([states.rotation[..., best] for states in best_path])
         return Solution(plan, problem.leg, positions_m, rotations, (time.perf_counter() - started_s) * 1000)

@@ -56,7 +56,7 @@ class Router:
         self._solve()
 
     def ease_goal(self) -> None:
-        """After a drop at a goal that every grasp finds hard, settle for a point nearer the arena's axis.
+        """After a failure at a goal that every grasp finds hard, settle for a point nearer the arena's axis.
 
         Sideways error is the cheapest kind, and far cheaper than dropping the cube again and again.
         """

@@ -5,7 +5,7 @@ Arrays have their components first; in the graph, a batch axis follows.
 
 from typing import NamedTuple
 
-from cubeplan.spatial import Tensor
+from cubeplan.spatial import Tensor, namespace, rotvec_between, turn_frame
 
 # A residual is nine joint offsets, then a move and a turn of the cube, then a change of squeeze, each from -1 to 1.
 JOINT_RESIDUALS, MOVE_RESIDUALS, TURN_RESIDUALS, SQUEEZE_RESIDUAL = slice(0, 9), slice(9, 12), slice(12, 15), 15
@@ -15,6 +15,10 @@ RESIDUAL_SIZE = 16
 JOINT_MOTION, NEXT_VELOCITIES, CUBE_MOVE, CUBE_TURN = slice(0, 9), slice(9, 18), slice(18, 21), slice(21, 24)
 CHANGE_SIZE = 24
 
+# A past step is the action that was taken and the change that followed.
+PAST_OFFSETS, PAST_CHANGE, PAST_STEP_SIZE = slice(0, 9), slice(9, None), 9 + CHANGE_SIZE
+HISTORY_STEPS = 4
+
 
 class State(NamedTuple):
     angles_rad: Tensor  # [3 joints, 3 fingers]
@@ -22,6 +26,7 @@ class State(NamedTuple):
     loads_rad: Tensor  # [3 joints, 3 fingers]: what is left of the last action, which tells how hard a tip presses.
     position_m: Tensor  # [3]
     rotation: Tensor  # [3, 3]
+    history: Tensor  # [HISTORY_STEPS, PAST_STEP_SIZE], newest first. Zeros, as if at rest, where nothing is known.
 
 
 class Guide(NamedTuple):
@@ -46,3 +51,37 @@ class StepResult(NamedTuple):
     change: Tensor  # [CHANGE_SIZE]
     uncertainty: Tensor  # []
     cost: Tensor  # []
+    # Only with a learned policy:
+    total_residuals: Tensor = None  # [RESIDUAL_SIZE]: the policy's and the given ones together.
+    value: Tensor = None  # []: the discounted cost to come, from the state before the step.
+
+
+STATE_SHAPES = State((3, 3), (3, 3), (3, 3), (3,), (3, 3), (HISTORY_STEPS, PAST_STEP_SIZE))
+GUIDE_SHAPES = Guide((3,), (3, 3), (), (), (3, 3), (3, 3), (3,), (), (3, 3), (3,), (3,))
+
+
+def advance(state: State, offsets_rad: Tensor, change: Tensor) -> State:
+    motion_rad = change[JOINT_MOTION].reshape(offsets_rad.shape)
+    return State(
+        angles_rad=state.angles_rad + motion_rad,
+        velocities_rad_s=change[NEXT_VELOCITIES].reshape(offsets_rad.shape),
+        loads_rad=offsets_rad - motion_rad,
+        position_m=state.position_m + change[CUBE_MOVE],
+        rotation=turn_frame(change[CUBE_TURN], state.rotation),
+        history=remember(state.history, offsets_rad, change),
+    )
+
+
+def change_between(before: State, after: State) -> Tensor:
+    """The inverse of `advance`."""
+    xp = namespace(before.position_m)
+    joints = xp.concatenate([after.angles_rad - before.angles_rad, after.velocities_rad_s])
+    cube = after.position_m - before.position_m, rotvec_between(before.rotation, after.rotation)
+    return xp.concatenate([joints.reshape(18, *joints.shape[2:]), *cube])
+
+
+def remember(history: Tensor, offsets_rad: Tensor, change: Tensor) -> Tensor:
+    if not len(history):
+        return history
+    xp = namespace(history)
+    return xp.concatenate([xp.concatenate([offsets_rad.reshape(9, *change.shape[1:]), change])[None], history[:-1]])

@@ -11,7 +11,7 @@ from cubeplan.control.signals import Guide, State
 from cubeplan.robot.contact import Contacts, find_contacts
 from cubeplan.robot.kinematics import Fingers
 from cubeplan.robot.statics import Loading
-from cubeplan.settings import StageSettings
+from cubeplan.settings import StageSettings, per_step
 from cubeplan.spatial import dot, norm
 from cubeplan.task.cube import HALF_WIDTH_M, LEVER_M, Pose, pose_error_m
 
@@ -114,10 +114,12 @@ class Stages:
 
     def _hold(self, leg: Leg, cube: Pose) -> None:
         self.stage = "hold"
-        self._trim_m = next_trim_m(self._trim_m, cube, leg.target, self._settings.trim_rate)
+        self._trim_m = next_trim_m(self._trim_m, cube, leg.target, per_step(self._settings.trim_rate, self._step_s))
         if self.distance_m < self._tolerance_m:
             self._stalled_s = 0.0
         elif self._stalled_s > _HOLD_PATIENCE_S:
+            if self._tolerance_m > _FIRST_TOLERANCE_M:
+                self._router.ease_goal()
             self._tolerance_m *= 2  # Some goals allow no better, and trying again is not free.
             self._router.discourage(leg, _FAILURE_PENALTY_S)
             self._begin("carry", self._router.leg_with(leg.grasp, cube, must_rest=True), cube)

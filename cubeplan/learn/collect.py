@@ -26,7 +26,8 @@ def plan_episodes(
     """Without a `world`, each episode gets a random one."""
     exploration = settings.exploration.model_copy(update={"mode": "random" if policy == "random" else "guided"})
     planner = settings.planner.model_copy(update={"enabled": policy == "on-policy"})
-    settings = settings.model_copy(update={"exploration": exploration, "planner": planner})
+    prior = settings.prior if policy == "on-policy" else settings.prior.model_copy(update={"policy_gain": 0.0})
+    settings = settings.model_copy(update={"exploration": exploration, "planner": planner, "prior": prior})
     rng, steps = np.random.default_rng(seed), settings.training.episode_steps
     return [
         Episode(settings, weights, world or random_world(rng), 4, int(rng.integers(_FIRST_SEED, 2**32)), steps)

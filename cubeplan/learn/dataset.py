@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
-from cubeplan.control.signals import State
+from cubeplan.control.signals import HISTORY_STEPS, PAST_CHANGE, PAST_OFFSETS, State, change_between
 from cubeplan.errors import CubeplanError
 from cubeplan.logs.files import new_file
-from cubeplan.spatial import Array, rotvec_between
+from cubeplan.spatial import Array, Tensor
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"
@@ -18,27 +20,45 @@ SUFFIX = ".safetensors"
 _BLOCKS = ("angles_rad", "velocities_rad_s", "loads_rad", "rotation", "offsets_rad")
 
 
+class Snapshots(NamedTuple):
+    """States without their history, which follows from the steps before."""
+
+    angles_rad: Array
+    velocities_rad_s: Array
+    loads_rad: Array
+    position_m: Array
+    rotation: Array
+
+
+class Runs(NamedTuple):
+    """States, each with the steps that followed it."""
+
+    state: State
+    offsets_rad: Tensor  # [steps, 3, 3, n]
+    changes: Tensor  # [steps, CHANGE_SIZE, n]: what the model has to predict.
+
+
 @dataclass(frozen=True)
 class Dataset:
     """Control steps along the last axis. Step `i` and its action led to step `i + 1` where `continues[i]` is true."""
 
     step_ms: int
-    states: State
+    states: Snapshots
     offsets_rad: Array
     continues: Array
 
     @classmethod
     def of_episode(cls, step_ms: int, states: Sequence[State], offsets_rad: Sequence[Array]) -> "Dataset":
-        stacked = State(*(np.stack(parts, -1, dtype=np.float32) for parts in zip(*states, strict=True)))
-        return cls(
-            step_ms, stacked, np.stack(offsets_rad, -1, dtype=np.float32), np.arange(len(states)) < len(states) - 1
-        )
+        fields = ([getattr(state, name) for state in states] for name in Snapshots._fields)
+        *stacked, actions = (np.stack(parts, -1, dtype=np.float32) for parts in (*fields, offsets_rad))
+        return cls(step_ms, Snapshots(*stacked), actions, np.arange(len(states)) < len(states) - 1)
 
     @classmethod
     def join(cls, parts: Sequence["Dataset"]) -> "Dataset":
         if len(step_times := {part.step_ms for part in parts}) != 1:
             raise CubeplanError(f"datasets with different step times cannot be mixed: {sorted(step_times)} ms")
-        states = State(*(np.concatenate(fields, -1) for fields in zip(*(part.states for part in parts), strict=True)))
+        fields = zip(*(part.states for part in parts), strict=True)
+        states = Snapshots(*(np.concatenate(field, -1) for field in fields))
         offsets_rad = np.concatenate([part.offsets_rad for part in parts], -1)
         return cls(parts[0].step_ms, states, offsets_rad, np.concatenate([part.continues for part in parts]))
 
@@ -52,15 +72,20 @@ class Dataset:
         return np.flatnonzero(breaks[length:] == breaks[:-length])
 
     def state(self, steps: Array) -> State:
-        return State(*(part.take(steps, axis=-1) for part in self.states))
+        earlier = steps - 1 - np.arange(HISTORY_STEPS)[:, None]
+        unbroken = np.logical_and.accumulate((earlier >= 0) & self.continues.take(earlier, mode="clip"))
+        history = self._past_steps.take(earlier, axis=-1, mode="clip").swapaxes(0, 1) * unbroken[:, None]
+        return State(*(part.take(steps, axis=-1) for part in self.states), history)  # type: ignore[call-arg]
 
-    def change(self, steps: Array) -> Array:
-        """`[CHANGE_SIZE, n]`: what the model has to predict."""
-        before, after = self.state(steps), self.state(steps + 1)
-        joints = np.concatenate([after.angles_rad - before.angles_rad, after.velocities_rad_s]).reshape(18, -1)
-        return np.concatenate(
-            [joints, after.position_m - before.position_m, rotvec_between(before.rotation, after.rotation)]
-        )
+    def runs(self, starts: Array, length: int = 1) -> Runs:
+        steps = self._past_steps.take(starts + np.arange(length)[:, None], axis=-1).swapaxes(0, 1)
+        return Runs(self.state(starts), steps[:, PAST_OFFSETS].reshape(length, 3, 3, -1), steps[:, PAST_CHANGE])
+
+    @cached_property
+    def _past_steps(self) -> Array:
+        """`[PAST_STEP_SIZE, n]`: each step as a history holds it. Meaningless where it does not continue."""
+        following = State(*(np.roll(part, -1, axis=-1) for part in self.states), None)  # type: ignore[call-arg]
+        return np.concatenate([self.offsets_rad.reshape(9, -1), change_between(State(*self.states, None), following)])
 
 
 def dataset_bytes(dataset: Dataset) -> bytes:
@@ -87,4 +112,5 @@ def load_dataset(path: Path) -> Dataset:
         if name not in arrays or arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
             raise CubeplanError(f"{path}: {name} must be finite numbers of shape {shape}")
     continues = arrays["continues"].astype(bool) & (np.arange(count) < count - 1)
-    return Dataset(int(arrays["step_ms"][0]), State(*map(arrays.get, State._fields)), arrays["offsets_rad"], continues)
+    states = Snapshots(*(arrays[name] for name in Snapshots._fields))
+    return Dataset(int(arrays["step_ms"][0]), states, arrays["offsets_rad"], continues)

@@ -1,18 +1,26 @@
-"""Training examples: transitions turned by the robot's symmetry and blurred like a real estimate."""
+"""Training examples: recorded steps, recombined, blurred like a real estimate, and turned by the robot's symmetry."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from cubeplan.control.signals import CUBE_MOVE, State
-from cubeplan.learn.dataset import Dataset
-from cubeplan.model.dynamics import Dynamics
-from cubeplan.robot.kinematics import FINGER_YAWS_RAD
-from cubeplan.spatial import Array, rotation_from_rotvec, turn_frame
+from cubeplan.control.signals import CUBE_MOVE, PAST_CHANGE, Guide, State, advance
+from cubeplan.learn.counterfactual import recombine
+from cubeplan.learn.dataset import Dataset, Runs
+from cubeplan.learn.symmetry import Turn
+from cubeplan.model.ensemble import Ensemble
+from cubeplan.model.features import Move
+from cubeplan.spatial import turn_frame
 
 _POSITION_BLUR_M, _ANGLE_BLUR_RAD = 0.002, 0.05  # The largest standard deviations.
+_PAST_BLUR = 0.3  # And as a fraction of the cube's earlier motion, which is known only as the tips felt it.
+
+_TYPICAL_MOVES = 4000
+
+Signal = TypeVar("Signal", State, Guide)
 
 
 @dataclass(frozen=True)
@@ -21,37 +29,54 @@ class Source:
 
     dataset: Dataset
     fraction: float = 1.0
-    teacher: Dynamics | None = None
+    teacher: Ensemble | None = None
+
+
+def draw_runs(
+    source: Source, count: int, length: int, rng: np.random.Generator, counterfactual_fraction: float = 0.0
+) -> Runs:
+    """About `count * source.fraction` runs of `length` steps, a third in each of the robot's symmetric forms."""
+    dataset, thirds = source.dataset, []
+    for turn, starts in enumerate(rng.choice(dataset.starts(length), (3, max(1, round(count * source.fraction / 3))))):
+        runs = dataset.runs(np.sort(starts), length)
+        if counterfactual_fraction:
+            runs = recombine(runs, counterfactual_fraction, rng)
+        thirds.append(Turn(turn).runs(runs._replace(state=_blur(runs.state, rng))))
+    runs = join_runs([Runs(as_tensors(state), *map(torch.asarray, rest)) for state, *rest in thirds])
+    return _as_predicted(source.teacher, runs) if source.teacher else runs
+
+
+def join_runs(parts: Sequence[Runs]) -> Runs:
+    states, *rest = zip(*parts, strict=True)
+    state = State(*(torch.cat(fields, -1) for fields in zip(*states, strict=True)))
+    return Runs(state, *(torch.cat(fields, -1) for fields in rest))
+
+
+def typical_moves(dataset: Dataset) -> Move:
+    """An even sample of the data."""
+    starts = dataset.starts()
+    state, offsets_rad, _ = dataset.runs(starts[:: len(starts) // _TYPICAL_MOVES + 1])
+    return Move(as_tensors(state), torch.asarray(offsets_rad[0]))
+
+
+def as_tensors(signal: Signal) -> Signal:
+    return type(signal)(*(torch.asarray(part, dtype=torch.float32) for part in signal))
 
 
 @torch.no_grad()
-def draw_examples(dynamics: Dynamics, source: Source, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """Features and changes, each `[about count * fraction, size]`."""
-    dataset, features, changes = source.dataset, [], []
-    for thirds, steps in enumerate(rng.choice(dataset.starts(), (3, round(count * source.fraction / 3)))):
-        steps = np.sort(steps)
-        state, offsets_rad, change = dataset.state(steps), dataset.offsets_rad.take(steps, -1), dataset.change(steps)
-        state, offsets_rad, change = turn_about_arena(_blur(state, rng), offsets_rad, change, thirds)
-        features.append(dynamics.features(as_tensors(state), torch.asarray(offsets_rad)))
-        changes.append(source.teacher.predict(features[-1]).mean.T if source.teacher else torch.asarray(change.T))
-    return torch.cat(features), torch.cat(changes)
-
-
-def as_tensors(state: State) -> State:
-    return State(*(torch.asarray(part, dtype=torch.float32) for part in state))
-
-
-def turn_about_arena(state: State, offsets_rad: Array, change: Array, thirds: int) -> tuple[State, Array, Array]:
-    """The same transitions after the scene is turned so that each finger takes the place of a later one."""
-    yaw = rotation_from_rotvec(np.array([0, 0, FINGER_YAWS_RAD[thirds]])).astype(np.float32)
-    joints, cube = change[: CUBE_MOVE.start].reshape(6, 3, -1), change[CUBE_MOVE.start :].reshape(2, 3, -1)
-    change = np.concatenate([np.roll(joints, thirds, 1), yaw @ cube]).reshape(change.shape)
-    *joint_parts, position_m, rotation = state
-    turned = State(*np.roll(joint_parts, thirds, 2), yaw @ position_m, np.tensordot(yaw, rotation, 1))  # type: ignore[call-arg]
-    return turned, np.roll(offsets_rad, thirds, 1), change
+def _as_predicted(teacher: Ensemble, runs: Runs) -> Runs:
+    state, changes = runs.state, []
+    for offsets_rad in runs.offsets_rad:
+        changes.append(teacher(Move(state, offsets_rad)).mean)
+        state = advance(state, offsets_rad, changes[-1])
+    return runs._replace(changes=torch.stack(changes))
 
 
 def _blur(state: State, rng: np.random.Generator) -> State:
-    shift, turn = rng.standard_normal((2, *state.position_m.shape)) * rng.random(state.position_m.shape[-1]) ** 2
+    amounts = rng.random(state.position_m.shape[-1], np.float32) ** 2
+    shift, turn = rng.standard_normal((2, *state.position_m.shape), np.float32) * amounts
+    history = state.history.copy()
+    motions = history[:, PAST_CHANGE][:, CUBE_MOVE.start :]
+    motions *= 1 + _PAST_BLUR * amounts * rng.standard_normal(motions.shape, np.float32)
     rotation = turn_frame(turn * _ANGLE_BLUR_RAD, state.rotation)
-    return state._replace(position_m=state.position_m + shift * _POSITION_BLUR_M, rotation=rotation)
+    return state._replace(position_m=state.position_m + shift * _POSITION_BLUR_M, rotation=rotation, history=history)

@@ -1,82 +1,105 @@
-"""Fits the ensemble to transitions."""
+"""Fits the ensemble to recorded steps: one at a time, or along its own rollouts."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cubeplan.control.signals import CHANGE_SIZE, CUBE_MOVE, NEXT_VELOCITIES
+from cubeplan.control.signals import CHANGE_SIZE, CUBE_MOVE, NEXT_VELOCITIES, State, advance
 from cubeplan.learn.dataset import Dataset
-from cubeplan.learn.examples import Source, draw_examples
-from cubeplan.model.dynamics import Dynamics
+from cubeplan.learn.examples import Source, draw_runs, join_runs
+from cubeplan.learn.optimise import Descent, fast_precision, on_device, seeded
+from cubeplan.model.ensemble import Ensemble, build_ensemble
+from cubeplan.model.features import Move
 from cubeplan.settings import ModelSettings, TrainingSettings
 
-_POOL_SIZE = 49_152  # Features are much cheaper to compute in bulk.
-_WARM_UP_FRACTION = 0.03
-_WEIGHT_DECAY = 0.02
+_POOL_STEPS = 49_152  # Examples are much cheaper to prepare in bulk.
 # Nearly an absolute error: tumbles are rare, large and unpredictable, and must not drown the fine motion.
 _HUBER_THRESHOLD = 0.03
+_IMPORTANCE, _ADDS_UP = torch.ones(CHANGE_SIZE), torch.ones(CHANGE_SIZE)
+_IMPORTANCE[NEXT_VELOCITIES], _IMPORTANCE[CUBE_MOVE.start :], _ADDS_UP[NEXT_VELOCITIES] = 0.5, 2.0, 0.0
 
 
-def blank_dynamics(settings: ModelSettings) -> Dynamics:
+def blank_ensemble(settings: ModelSettings) -> Ensemble:
     """A model that predicts no change. It carries the prior while there are no data yet."""
-    dynamics = Dynamics(settings.model_copy(update={"members": 1, "layers": 1, "width": 1}))
-    dynamics.ensemble.outputs.scale.zero_()
-    return dynamics
+    ensemble = build_ensemble(settings.model_copy(update={"kind": "mlp", "members": 1, "layers": 1, "width": 1}))
+    ensemble.outputs.scale.zero_()
+    return ensemble
 
 
-def new_dynamics(settings: ModelSettings, dataset: Dataset, seed: int) -> Dynamics:
-    with torch.random.fork_rng():
-        torch.manual_seed(seed)
-        dynamics = Dynamics(settings)
-    features, changes = draw_examples(dynamics, Source(dataset), _POOL_SIZE, np.random.default_rng(seed))
-    dynamics.ensemble.inputs.fit(features)
-    dynamics.ensemble.outputs.fit(changes)
-    return dynamics
+def new_ensemble(settings: ModelSettings, dataset: Dataset, seed: int) -> Ensemble:
+    ensemble = seeded(seed, lambda: build_ensemble(settings))
+    state, offsets_rad, changes = draw_runs(Source(dataset), _POOL_STEPS, 1, np.random.default_rng(seed))
+    ensemble.inputs.fit(ensemble.features(Move(state, offsets_rad[0])))
+    ensemble.outputs.fit(changes[0].T)
+    return ensemble
 
 
 def fit(
-    dynamics: Dynamics,
+    ensemble: Ensemble,
     sources: Sequence[Source],
     settings: TrainingSettings,
     updates: int,
     seed: int,
     on_update: Callable[[], None] = lambda: None,
+    steps: int = 1,
 ) -> None:
-    ensemble = dynamics.ensemble
-    optimiser = torch.optim.AdamW(
-        ensemble.parameters(), settings.learning_rate, (0.9, 0.99), 1e-8, _WEIGHT_DECAY, fused=True
-    )
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda update: min((update + 1) / (_WARM_UP_FRACTION * updates), 1 - update / updates)
-    )
-    importance = torch.ones(CHANGE_SIZE)
-    importance[NEXT_VELOCITIES], importance[CUBE_MOVE.start :] = 0.5, 2.0
-    has_bfloat16 = torch.cpu._is_avx512_bf16_supported()
-    batches = _batches(dynamics, sources, settings.batch_size, np.random.default_rng(seed))
-    for _, (features, changes) in zip(range(updates), batches, strict=False):
-        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
-            predictions = ensemble.standard_predictions(features)
-        errors = torch.nn.functional.smooth_l1_loss(
-            predictions.float(), changes, reduction="none", beta=_HUBER_THRESHOLD
-        )
-        optimiser.zero_grad()
-        (errors * importance).mean().backward()
-        optimiser.step()
-        schedule.step()
-        on_update()
+    """With several `steps`, each member is fed its own predictions, and so learns what errors lead to."""
+    with on_device(ensemble, settings.device):
+        descent = Descent(ensemble, settings.learning_rate, updates)
+        for loss in islice(_losses(ensemble, sources, settings, steps, np.random.default_rng(seed)), updates):
+            descent.step(loss)
+            on_update()
 
 
-def _batches(
-    dynamics: Dynamics, sources: Sequence[Source], batch_size: int, rng: np.random.Generator
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Standardised `[members, batch, size]` examples, in another order for each member."""
-    ensemble = dynamics.ensemble
+def _losses(
+    ensemble: Ensemble, sources: Sequence[Source], settings: TrainingSettings, steps: int, rng: np.random.Generator
+) -> Iterator[Tensor]:
+    """The loss of batch after batch. Each member meets the examples in an order of its own."""
+    count = max(_POOL_STEPS // steps, 2 * settings.batch_size)
     while True:
-        drawn = [draw_examples(dynamics, source, max(_POOL_SIZE, 2 * batch_size), rng) for source in sources]
-        features, changes = (torch.cat(parts) for parts in zip(*drawn, strict=True))
-        features, changes = ensemble.inputs(features).contiguous(), ensemble.outputs(changes).contiguous()
-        orders = torch.asarray(np.array([rng.permutation(len(features)) for _ in range(ensemble.members)]))
-        for rows in orders.split(batch_size, dim=1)[:-1]:
-            yield features[rows], changes[rows]
+        pool = join_runs([draw_runs(source, count, steps, rng, settings.counterfactual_fraction) for source in sources])
+        *state, offsets_rad, changes = (part.to(settings.device) for part in (*pool.state, *pool[1:]))
+        features = ensemble.features(Move(State(*state), offsets_rad[0])).contiguous()
+        wanted = ensemble.outputs(changes.permute(2, 0, 1)).contiguous()
+        orders = np.array([rng.permutation(len(features)) for _ in range(ensemble.settings.members)])
+        for order in torch.asarray(orders, device=settings.device).split(settings.batch_size, dim=1)[:-1]:
+            rows = order.ravel()
+            predictions = [_predict(ensemble, features.index_select(0, rows), settings)]
+            if steps > 1:
+                start, actions = State(*(part[..., rows] for part in state)), offsets_rad[..., rows]
+                predictions = _roll_on(ensemble, start, actions, predictions[0], settings)
+            yield _loss(predictions, wanted.index_select(0, rows))
+
+
+def _predict(ensemble: Ensemble, features: Tensor, settings: TrainingSettings) -> Tensor:
+    """Standardised `[rows, CHANGE_SIZE]`. The rows are the first member's, then the second's, and so on."""
+    with fast_precision(settings.device):
+        return (
+            ensemble.standard_predictions(features.unflatten(0, (ensemble.settings.members, -1))).flatten(0, 1).float()
+        )
+
+
+def _roll_on(
+    ensemble: Ensemble, state: State, offsets_rad: Tensor, first: Tensor, settings: TrainingSettings
+) -> list[Tensor]:
+    predictions = [first]
+    for taken_rad, next_rad in pairwise(offsets_rad):
+        state = advance(state, taken_rad, ensemble.outputs.undo(predictions[-1]).T)
+        predictions.append(_predict(ensemble, ensemble.features(Move(state, next_rad)), settings))
+    return predictions
+
+
+def _loss(predictions: list[Tensor], wanted: Tensor) -> Tensor:
+    """On the error that has built up by each step, scaled to grow like a random walk's."""
+    importance, adds_up = _IMPORTANCE.to(wanted.device), _ADDS_UP.to(wanted.device)
+    drift, losses = torch.zeros_like(predictions[0]), []
+    for step, prediction in enumerate(predictions):
+        drift = drift * adds_up + (prediction - wanted[:, step])
+        errors = torch.nn.functional.smooth_l1_loss(
+            drift, torch.zeros_like(drift), reduction="none", beta=_HUBER_THRESHOLD
+        )
+        losses.append((errors * importance).mean() / (step + 1) ** 0.5)
+    return torch.stack(losses).sum()

@@ -11,6 +11,7 @@ from cubeplan.learn.job_actions import control_steps
 from cubeplan.learn.smoothing import smooth
 from cubeplan.logs.camera_log import CONFIDENCE, POSITION, XYZW
 from cubeplan.logs.job import Job
+from cubeplan.robot.limits import STEP_S
 from cubeplan.robot.protocol import CameraPose, Observation
 from cubeplan.spatial import rotation_from_xyzw
 
@@ -35,13 +36,13 @@ def job_transitions(job: Job, weights: Weights) -> Dataset:
         raise CubeplanError("too few steps in which the camera saw the cube")
 
     times_s = log.time_s[rows]
-    estimator, states, motions, noise_m = Estimator(0.0, times_s[0]), [], [], {}
+    estimator, states, motions, noise_m = Estimator(0.0, step_ms * STEP_S, times_s[0]), [], [], {}
     for index, (row, frame) in enumerate(zip(rows, newest, strict=True)):
         state = estimator.update(
             Observation(int(row), times_s[index], log.position[row], log.velocity[row], frames[frame])
         )
         assert state is not None
-        estimator.expect(state, predict(weights.session, state, offsets_rad[..., index]))
+        estimator.expect(state, predict(weights.graph, state, offsets_rad[..., index]))
         states.append(state)
         motions.append(estimator.motion)
         noise_m[frame] = estimator.filter.noise_m

@@ -7,18 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from cubeplan.control.weights import Weights, load_weights
+from cubeplan.control.weights import Weights
 from cubeplan.errors import CubeplanError
 from cubeplan.learn.collect import collect, plan_episodes
 from cubeplan.learn.dataset import Dataset
-from cubeplan.learn.examples import Source
+from cubeplan.learn.examples import Source, typical_moves
 from cubeplan.learn.fit import fit
 from cubeplan.learn.job_transitions import job_transitions
 from cubeplan.learn.loading import identify_loading
+from cubeplan.learn.optimise import require_device
 from cubeplan.learn.progress import Report, counter, no_report
 from cubeplan.learn.validate import PredictionError, prediction_error
 from cubeplan.logs.job import read_jobs
-from cubeplan.model.store import load_dynamics, require_vacant, save_dynamics
+from cubeplan.model.store import load_model, require_vacant, save_model
 from cubeplan.settings import Settings
 
 ERROR_STEPS = 5
@@ -52,7 +53,9 @@ def retrain(
     report: Report = no_report,
 ) -> Retrained:
     require_vacant(output)
-    weights, original, plan = load_weights(base), load_dynamics(base), settings.retraining
+    require_device(settings.training.device)
+    weights, model, plan = Weights(base), load_model(base), settings.retraining
+    original = model.ensemble
     jobs = _read_transitions(job_paths, weights, on_bad_job)
     training, held_out, held_out_names = _split(jobs, np.random.default_rng(seed))
 
@@ -64,7 +67,7 @@ def retrain(
     optimisation = settings.training.model_copy(update={"learning_rate": plan.learning_rate})
     fit(tuned, sources, optimisation, updates, seed, counter(report, "updates", updates))
 
-    before, after = (prediction_error(model, held_out, ERROR_STEPS) for model in (original, tuned))
+    before, after = (prediction_error(ensemble, held_out, ERROR_STEPS) for ensemble in (original, tuned))
     improved = after.cube_mm < before.cube_mm * (1 - _LEAST_GAIN) and after.tips_mm <= before.tips_mm
     loading = identify_loading(training, weights.manifest.loading) if improved else weights.manifest.loading
     result = Retrained(
@@ -72,7 +75,8 @@ def retrain(
     )
     provenance = {"base_sha256": weights.manifest.sha256, "seed": seed, "settings": plan.model_dump(), **asdict(result)}
     provenance["jobs"], provenance["held_out"] = len(jobs), len(held_out_names)  # A manifest has to stay small.
-    save_dynamics(tuned if improved else original, output, provenance, loading)
+    model.ensemble = tuned if improved else original
+    save_model(model, output, typical_moves(Dataset.join([training, rehearsal])), provenance, loading)
     return result
 
 

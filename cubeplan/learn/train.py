@@ -11,12 +11,15 @@ import numpy as np
 from cubeplan.errors import CubeplanError
 from cubeplan.learn.collect import Policy, collect, plan_episodes
 from cubeplan.learn.dataset import SUFFIX, Dataset, load_dataset, save_dataset
-from cubeplan.learn.examples import Source
-from cubeplan.learn.fit import blank_dynamics, fit, new_dynamics
+from cubeplan.learn.examples import Source, typical_moves
+from cubeplan.learn.fit import blank_ensemble, fit, new_ensemble
+from cubeplan.learn.optimise import require_device
 from cubeplan.learn.progress import Report, counter, no_report
 from cubeplan.learn.validate import prediction_error
 from cubeplan.logs.files import new_file
-from cubeplan.model.store import load_dynamics, require_vacant, save_dynamics
+from cubeplan.model.ensemble import build_ensemble
+from cubeplan.model.rollout import Model
+from cubeplan.model.store import load_model, require_vacant, save_model
 from cubeplan.settings import Settings
 from cubeplan.sim.evaluation import evaluation_episodes, run_evaluation
 from cubeplan.sim.workers import Workers
@@ -44,6 +47,8 @@ class Training:
     def run(self) -> dict[str, Any]:
         """Write the weights, and return the provenance that their manifest holds."""
         require_vacant(self.output)
+        require_device(self.settings.training.device)
+        build_ensemble(self.settings.model)  # An unknown kind must not cost a collection.
         plan, work = self.settings.training, work_folder(self.output)
         parts = [load_dataset(path) for path in self.extra_data]
         if any(part.step_ms != self.settings.model.step_ms for part in parts):
@@ -54,22 +59,24 @@ class Training:
 
         weights = work / "blank"
         if not weights.exists():
-            save_dynamics(blank_dynamics(self.settings.model), weights, {})
+            save_model(Model(blank_ensemble(self.settings.model)), weights, None, {})
         parts += self._collect(weights, "random", 0, plan.random_episodes)
         parts += self._collect(weights, "guided", 0, plan.guided_episodes)
         weights = self._fit(None, parts, 0, plan.first_updates)
         for number in range(1, plan.rounds + 1):
             parts += self._collect(weights, "on-policy", number, plan.round_episodes)
             weights = self._fit(weights, parts, number, plan.round_updates)
+        if plan.rollout_updates:
+            weights = self._fit_rollouts(weights, parts)
 
-        dynamics, held_out = load_dynamics(weights), self._held_out(weights)
+        model, held_out = load_model(weights), self._held_out(weights)
         provenance = {
             **self._recipe(),
             "transitions": sum(map(len, parts)),
-            "five_step_error": asdict(prediction_error(dynamics, held_out)),
+            "five_step_error": asdict(prediction_error(model.ensemble, held_out)),
             "closed_loop": self._closed_loop(weights),
         }
-        save_dynamics(dynamics, self.output, provenance)
+        save_model(model, self.output, typical_moves(Dataset.join(parts)), provenance)
         return provenance
 
     def _recipe(self) -> dict[str, Any]:
@@ -80,9 +87,9 @@ class Training:
         }
 
     def _claim(self, work: Path) -> None:
-        """Resume only what was begun in the same way. Rounds may be added, as they change nothing before them."""
+        """Resume only what was begun in the same way. Rounds may be added, and the device may change."""
         recipe, path = self._recipe(), work / "recipe.json"
-        del recipe["settings"]["training"]["rounds"]
+        del recipe["settings"]["training"]["rounds"], recipe["settings"]["training"]["device"]
         text = json.dumps(recipe, indent=2)
         if not path.exists():
             with new_file(path) as draft:
@@ -107,10 +114,22 @@ class Training:
         weights = work_folder(self.output) / f"round-{number}"
         if not weights.exists():
             dataset, seed = Dataset.join(parts), self._seed("fit", number)
-            dynamics = load_dynamics(start) if start else new_dynamics(self.settings.model, dataset, seed)
+            ensemble = load_model(start).ensemble if start else new_ensemble(self.settings.model, dataset, seed)
             on_update = counter(self.report, f"round {number}: updates", updates)
-            fit(dynamics, [Source(dataset)], self.settings.training, updates, seed, on_update)
-            save_dynamics(dynamics, weights, {**self._recipe(), "round": number, "transitions": len(dataset)})
+            fit(ensemble, [Source(dataset)], self.settings.training, updates, seed, on_update)
+            provenance = {**self._recipe(), "round": number, "transitions": len(dataset)}
+            save_model(Model(ensemble), weights, typical_moves(dataset), provenance)
+        return weights
+
+    def _fit_rollouts(self, start: Path, parts: list[Dataset]) -> Path:
+        plan, weights = self.settings.training, start.with_name(f"{start.name}-rollouts")
+        if not weights.exists():
+            dataset, model = Dataset.join(parts), load_model(start)
+            gentler = {"learning_rate": plan.learning_rate / 2, "batch_size": (plan.batch_size + 1) // 2}
+            on_update, seed = counter(self.report, "rollout updates", plan.rollout_updates), self._seed("rollouts", 0)
+            sources, optimisation = [Source(dataset)], plan.model_copy(update=gentler)
+            fit(model.ensemble, sources, optimisation, plan.rollout_updates, seed, on_update, plan.rollout_steps)
+            save_model(model, weights, typical_moves(dataset), self._recipe())
         return weights
 
     def _held_out(self, weights: Path) -> Dataset:

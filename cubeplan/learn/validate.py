@@ -1,14 +1,18 @@
-"""How far a model's open-loop predictions drift from what happened."""
+"""How far a model's open-loop predictions drift from what happened, and whether it knows when they will."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.stats import spearmanr
 
-from cubeplan.control.signals import State
+from cubeplan.control.signals import State, advance
+from cubeplan.errors import CubeplanError
 from cubeplan.learn.dataset import Dataset
 from cubeplan.learn.examples import as_tensors
-from cubeplan.model.dynamics import Dynamics, advance
+from cubeplan.model.cost import uncertainty_m
+from cubeplan.model.ensemble import Ensemble
+from cubeplan.model.features import Move
 from cubeplan.robot.kinematics import Fingers
 from cubeplan.spatial import angle_between, norm
 from cubeplan.task.cube import LEVER_M
@@ -24,20 +28,28 @@ class PredictionError:
     angle_deg: float
     cube_mm: float
     tips_mm: float
+    foresight: float  # The rank correlation of a rollout's uncertainty with its cube's error; 0 for a lone member.
 
 
 @torch.no_grad()
-def prediction_error(dynamics: Dynamics, dataset: Dataset, steps: int = 5) -> PredictionError:
+def prediction_error(ensemble: Ensemble, dataset: Dataset, steps: int = 5) -> PredictionError:
     """The error after replaying `steps` recorded actions from every recorded state, or an even sample of them."""
+    if dataset.step_ms != ensemble.settings.step_ms:
+        raise CubeplanError(f"the data have steps of {dataset.step_ms} ms, the model of {ensemble.settings.step_ms} ms")
     starts = dataset.starts(steps)
+    if not len(starts):
+        raise CubeplanError(f"the data have no {steps} steps in a row")
     starts = starts[:: len(starts) // _MOST_ROLLOUTS + 1]
-    state = as_tensors(dataset.state(starts))
-    for step in range(steps):
-        offsets_rad = torch.asarray(dataset.offsets_rad.take(starts + step, -1))
-        state = advance(state, offsets_rad, dynamics(state, offsets_rad).mean)
+    runs = dataset.runs(starts, steps)
+    state, doubts_m = as_tensors(runs.state), np.zeros(len(starts))
+    for offsets_rad in torch.asarray(runs.offsets_rad):
+        change, variance = ensemble(Move(state, offsets_rad))
+        state, doubts_m = advance(state, offsets_rad, change), doubts_m + uncertainty_m(variance).numpy()
     predicted, actual = State(*(part.numpy() for part in state)), dataset.state(starts + steps)
-    position_m = float(norm(predicted.position_m - actual.position_m).mean())
-    angle_rad = float(angle_between(predicted.rotation, actual.rotation).mean())
-    tips_m = float(norm(Fingers(predicted.angles_rad).tips_m - Fingers(actual.angles_rad).tips_m).mean())
-    errors = position_m * 1000, np.degrees(angle_rad), (position_m + angle_rad * LEVER_M) * 1000, tips_m * 1000
-    return PredictionError(*(round(float(error), 3) for error in errors))
+    off_mm = norm(predicted.position_m - actual.position_m) * 1000
+    angles_rad = angle_between(predicted.rotation, actual.rotation)
+    cube_mm = off_mm + angles_rad * LEVER_M * 1000
+    tips_mm = norm(Fingers(predicted.angles_rad).tips_m - Fingers(actual.angles_rad).tips_m) * 1000
+    foresight = spearmanr(doubts_m, cube_mm).statistic if np.ptp(doubts_m) and np.ptp(cube_mm) else 0.0
+    figures = off_mm, np.degrees(angles_rad), cube_mm, tips_mm, foresight
+    return PredictionError(*(round(float(np.mean(figure)), 3) for figure in figures))

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,12 +13,15 @@ import torch
 from cubeplan.control.controller import Controller
 from cubeplan.control.graph import cpu_description, has_exact_int8
 from cubeplan.control.planner import Problem
-from cubeplan.control.weights import load_weights, shipped_weights
+from cubeplan.control.weights import Weights, shipped_weights
+from cubeplan.errors import CubeplanError
 from cubeplan.model.peer import PeerPlanner
-from cubeplan.model.store import load_dynamics
+from cubeplan.model.store import load_model
 from cubeplan.robot.protocol import observation_at_rest
 from cubeplan.settings import Settings, load_settings
 from cubeplan.task.goal import Goal
+
+Planner = Callable[[], int]  # Makes one warm-started plan, and returns its number of model evaluations.
 
 _WARM_UP_PLANS = 3
 _GOAL = Goal.fixed(4, [0.05, 0.02, 0.08], [0.5, 0.5, 0.5, 0.5])
@@ -42,29 +46,25 @@ class Benchmark:
     float32_speedup_vs_float32: float
 
 
-def run_benchmark(plans: int) -> Benchmark:
+def run_benchmark(settings: Settings, weights: Path, plans: int) -> Benchmark:
+    """`settings` and `weights` are timed last, for comparison. The speed-ups are always the CPU's."""
     torch.set_num_threads(1)
-    paper = load_settings("paper")
+    paper, paper_weights = load_settings("paper"), shipped_weights("paper")
     # The peer counts its kept elites among its samples, and never draws fewer. This gives us one sequence more.
     equal = ["planner.sample_decay=1", f"planner.samples={paper.planner.samples - 2}"]
+    engines = {"float32": "planner.precision=float32"} | (
+        {"int8": "planner.precision=int8"} if has_exact_int8() else {}
+    )
+    own_names = [f"cubeplan {name}" for name in engines]
+    if settings.planner.device == "cuda":
+        engines["cuda"] = "planner.device=cuda"
     planners = {
-        f"cubeplan {precision}": _own(load_settings("paper", [*equal, f"planner.precision={precision}"]))
-        for precision in (["float32", "int8"] if has_exact_int8() else ["float32"])
+        f"cubeplan {name}": own_planner(load_settings("paper", [*equal, engine]), paper_weights)
+        for name, engine in engines.items()
     }
-    own_names = list(planners)
     planners |= {"pytorch-icem float32": _peer(paper, False), "pytorch-icem bfloat16": _peer(paper, True)}
-    planners["cubeplan, default settings"] = _own(load_settings())
-
-    times_ms, evaluations = {name: list[float]() for name in planners}, {}
-    for _ in range(_WARM_UP_PLANS + plans):
-        for name, plan in planners.items():
-            started_s = time.perf_counter()
-            evaluations[name] = plan()
-            times_ms[name].append((time.perf_counter() - started_s) * 1000)
-    percentiles = {
-        name: np.percentile(ms[_WARM_UP_PLANS:], [50, 99]).round(2).tolist() for name, ms in times_ms.items()
-    }
-    timings = {name: Timing(p50_ms, p99_ms, evaluations[name]) for name, (p50_ms, p99_ms) in percentiles.items()}
+    last = "default" if (settings, weights) == (load_settings(), shipped_weights()) else "your"
+    timings = time_in_turn(planners | {f"cubeplan, {last} settings": own_planner(settings, weights)}, plans)
 
     own_ms = min(timings[name].p50_ms for name in own_names)
     float32_ms, bfloat16_ms = timings["pytorch-icem float32"].p50_ms, timings["pytorch-icem bfloat16"].p50_ms
@@ -73,30 +73,42 @@ def run_benchmark(plans: int) -> Benchmark:
     return Benchmark(cpu[1] if cpu else "unknown", plans, timings, *(round(ratio, 2) for ratio in ratios))
 
 
-def _first_problem(settings: Settings) -> tuple[Controller, Problem]:
-    controller = Controller(settings, load_weights(shipped_weights(settings.weights)), _GOAL)
-    decision = controller.act(observation_at_rest(), None)
-    assert decision is not None and decision.problem is not None
-    return controller, decision.problem
+def time_in_turn(planners: dict[str, Planner], plans: int) -> dict[str, Timing]:
+    times_ms, evaluations = {name: list[float]() for name in planners}, {}
+    for _ in range(_WARM_UP_PLANS + plans):
+        for name, plan in planners.items():
+            started_s = time.perf_counter()
+            evaluations[name] = plan()
+            times_ms[name].append((time.perf_counter() - started_s) * 1000)
+    percentiles = {name: np.percentile(ms[_WARM_UP_PLANS:], [50, 99]).round(2) for name, ms in times_ms.items()}
+    return {name: Timing(float(p50), float(p99), evaluations[name]) for name, (p50, p99) in percentiles.items()}
 
 
-def _own(settings: Settings) -> Callable[[], int]:
-    """A function that makes one warm-started plan and returns its number of model evaluations."""
-    controller, problem = _first_problem(settings)
+def own_planner(settings: Settings, weights: Path) -> Planner:
+    controller, problem = _first_problem(settings, weights)
 
     def plan() -> int:
         nonlocal problem
         problem = replace(problem, previous=(result := controller.planner.solve(problem).plan))
-        return result.evaluations * settings.planner.horizon
+        return result.evaluations * controller.planner.horizon
 
     return plan
 
 
-def _peer(settings: Settings, bfloat16: bool) -> Callable[[], int]:
-    _, problem = _first_problem(settings)
+def _first_problem(settings: Settings, weights: Path) -> tuple[Controller, Problem]:
+    controller = Controller(settings, Weights(weights), _GOAL)
+    decision = controller.act(observation_at_rest(), None)
+    if decision is None or decision.problem is None:
+        raise CubeplanError("there is no plan to time: these settings turn the planner off")
+    return controller, decision.problem
+
+
+def _peer(settings: Settings, bfloat16: bool) -> Planner:
+    weights = shipped_weights(settings.weights)
+    _, problem = _first_problem(settings, weights)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The peer's own use of PyTorch draws one.
-        peer = PeerPlanner(load_dynamics(shipped_weights(settings.weights)), settings, problem.step.guide, bfloat16)
+        peer = PeerPlanner(load_model(weights), settings, problem.step.guide, bfloat16)
 
     def plan() -> int:
         peer.plan(problem.start)

@@ -1,10 +1,19 @@
-"""An ensemble of MLPs, computed as stacked matrix products."""
+"""What every kind of model provides. A kind is one file in `kinds/`, with a subclass named `Network`."""
 
-from itertools import pairwise
+import importlib
+import pkgutil
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+from cubeplan.control.signals import CHANGE_SIZE, STATE_SHAPES, State
+from cubeplan.errors import CubeplanError
+from cubeplan.model import kinds
+from cubeplan.model.features import Move
+from cubeplan.model.layers import Standardiser
+from cubeplan.settings import ModelSettings
 
 
 class Gaussian(NamedTuple):
@@ -15,59 +24,41 @@ class Gaussian(NamedTuple):
 
     @classmethod
     def of_members(cls, predictions: Tensor) -> "Gaussian":
-        mean = predictions.mean(0)
+        shares = predictions.new_full((1, len(predictions)), 1 / len(predictions))
+
+        def mean_of(values: Tensor) -> Tensor:  # In the graph, a product is several times quicker than a reduction.
+            return (shares @ values.flatten(1)).reshape(-1, values.shape[-1])
+
+        mean = mean_of(predictions)
         deviations = predictions - mean
-        return cls(mean, (deviations * deviations).mean(0))
+        return cls(mean, mean_of(deviations * deviations))
 
 
-class StackedLinear(nn.Module):
-    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+class Ensemble(nn.Module, ABC):
+    def __init__(self, settings: ModelSettings, usual_layers: int, usual_width: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(members, inputs, outputs) / inputs**0.5)
-        self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
+        self.depth, self.width = settings.layers or usual_layers, settings.width or usual_width
+        self.settings = settings.model_copy(update={"layers": self.depth, "width": self.width})
+        state = State(*(torch.ones(*shape, 1) for shape in STATE_SHAPES))
+        self.feature_count = self.features(Move(state, state.loads_rad)).shape[-1]
+        self.inputs, self.outputs = Standardiser(self.feature_count), Standardiser(CHANGE_SIZE)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, inputs, self.weight)
+    @abstractmethod
+    def features(self, move: Move) -> Tensor:
+        """`[batch, ..., feature_count]`. They use no parameters, so training can compute them in bulk."""
 
+    @abstractmethod
+    def standard_predictions(self, features: Tensor) -> Tensor:
+        """From features with a leading axis, of the members or 1, to standardised `[members, batch, CHANGE_SIZE]`."""
 
-class Standardiser(nn.Module):
-    centre: Tensor
-    scale: Tensor
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.register_buffer("centre", torch.zeros(size))
-        self.register_buffer("scale", torch.ones(size))
-
-    def fit(self, values: Tensor) -> None:
-        std = values.std(0, correction=0)
-        self.centre.copy_(values.mean(0))
-        self.scale.copy_(torch.where(std > 1e-6, std, 1.0))  # A constant column must not be divided by its noise.
-
-    def forward(self, values: Tensor) -> Tensor:
-        return (values - self.centre) / self.scale
-
-    def undo(self, values: Tensor) -> Tensor:
-        return values * self.scale + self.centre
+    def forward(self, move: Move) -> Gaussian:
+        """A diagonal Gaussian over the state's change, `[CHANGE_SIZE, batch]`."""
+        standard = Gaussian.of_members(self.standard_predictions(self.features(move)[None]))
+        return Gaussian(self.outputs.undo(standard.mean).T, (standard.variance * self.outputs.scale**2).T)
 
 
-class Ensemble(nn.Module):
-    def __init__(self, inputs: int, outputs: int, *, members: int, layers: int, width: int) -> None:
-        super().__init__()
-        self.members = members
-        self.inputs, self.outputs = Standardiser(inputs), Standardiser(outputs)
-        sizes = [inputs, *[width] * layers, outputs]
-        self.layers = nn.ModuleList(StackedLinear(members, *pair) for pair in pairwise(sizes))
-
-    def standard_predictions(self, standard_inputs: Tensor) -> Tensor:
-        """From `[members, batch, inputs]` to `[members, batch, outputs]`, both standardised."""
-        *hidden_layers, last_layer = self.layers
-        activations = standard_inputs
-        for layer in hidden_layers:
-            activations = layer(activations).relu_()
-        return last_layer(activations)
-
-    def forward(self, inputs: Tensor) -> Gaussian:
-        """From `[batch, inputs]` to a diagonal Gaussian over `[batch, outputs]`."""
-        standard = Gaussian.of_members(self.standard_predictions(self.inputs(inputs).expand(self.members, -1, -1)))
-        return Gaussian(self.outputs.undo(standard.mean), standard.variance * self.outputs.scale**2)
+def build_ensemble(settings: ModelSettings) -> Ensemble:
+    known = [module.name for module in pkgutil.iter_modules(kinds.__path__)]
+    if settings.kind not in known:
+        raise CubeplanError(f"model.kind is {settings.kind!r}, but the kinds are {', '.join(known)}")
+    return importlib.import_module(f"{kinds.__name__}.{settings.kind}").Network(settings)

@@ -1,5 +1,6 @@
 """What the ensemble sees of a state and an action."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -46,32 +47,75 @@ class Push(NamedTuple):
         return cls(torques_nm, forces_n, -outward_n, norm(forces_n - normals * outward_n))
 
 
-def raw_features(state: State, offsets_rad: Tensor) -> Tensor:
+class Move:
+    """A state and an action. What follows from them is computed once, and only if it is asked for."""
+
+    def __init__(self, state: State, offsets_rad: Tensor, geometry: Geometry | None = None) -> None:
+        self.state, self.offsets_rad, self._geometry = state, offsets_rad, geometry
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        return self._geometry or Geometry.of(self.state)
+
+    @cached_property
+    def push(self) -> Push:
+        return Push.of(self.geometry, self.offsets_rad)
+
+    @cached_property
+    def touches(self) -> Tensor:
+        """For each tip, from 0 when it is clear of the cube to nearly 1."""
+        return torch.sigmoid(2 - self.geometry.contacts.gaps_m * (4 / _TOUCH_RANGE_M))
+
+    @cached_property
+    def loads_n(self) -> Tensor:
+        return load_forces_n(self.geometry.fingers, self.state.loads_rad)
+
+    @cached_property
+    def tip_velocities_m_s(self) -> Tensor:
+        return self.geometry.fingers.tip_motion(self.state.velocities_rad_s)
+
+
+def raw_features(move: Move) -> Tensor:
     """The observation and the action as they are."""
-    return _join([state.angles_rad, state.velocities_rad_s, state.rotation, offsets_rad], [state.position_m])
+    state = move.state
+    return join([state.angles_rad, state.velocities_rad_s, state.rotation, move.offsets_rad], [state.position_m])
 
 
-def contact_features(state: State, offsets_rad: Tensor, geometry: Geometry, push: Push) -> Tensor:
+def contact_features(move: Move) -> Tensor:
     """Forces and contact geometry. They are the same for all 24 orientations in which the cube looks the same."""
-    fingers, (arms_m, local_m, normals, gaps_m) = geometry
-    touches = torch.sigmoid(2 - gaps_m * (4 / _TOUCH_RANGE_M))
-    applied_n = push.forces_n * touches
-    loads_n = load_forces_n(fingers, state.loads_rad)
-    tip_velocities_m_s = fingers.tip_motion(state.velocities_rad_s)
+    state, contacts, push = move.state, move.geometry.contacts, move.push
+    applied_n = push.forces_n * move.touches
     cubed = state.rotation * state.rotation * state.rotation
     attitude = (cubed[:, None] * state.rotation[None]).sum(2)
-    clearance_m = state.position_m[2:] - resting_height_m(state.rotation)
-    distances_m = local_m.abs()
-    blocks = [state.angles_rad, state.velocities_rad_s, offsets_rad, push.torques_nm, push.forces_n, loads_n]
-    blocks += [tip_velocities_m_s, arms_m, normals, attitude]
-    rows = [state.position_m, clearance_m.clip(max=0.006), gaps_m.clip(max=0.025), touches]
-    rows += [push.pressures_n * touches, push.shears_n * touches, dot(loads_n, normals) * touches]
-    rows += [applied_n.sum(1), cross(arms_m, applied_n).sum(1), (tip_velocities_m_s * touches).sum(1)]
-    rows += [dot(fingers.lower_links_m(), normals) / LINK_LENGTH_M]  # Below 0 the link touches before the tip.
-    rows += [distances_m.sum(0) - distances_m.amax(0) - distances_m.amin(0)]  # Grows towards a face's edge.
-    return _join(blocks, rows)
+    blocks = [state.angles_rad, state.velocities_rad_s, move.offsets_rad, push.torques_nm, push.forces_n, move.loads_n]
+    blocks += [move.tip_velocities_m_s, contacts.arms_m, contacts.normals, attitude]
+    totals = [part.sum(1) for part in (applied_n, cross(contacts.arms_m, applied_n))]
+    totals.append((move.tip_velocities_m_s * move.touches).sum(1))
+    return join(blocks, [state.position_m, clearance_m(state), *pressing_rows(move), *totals, *placing_rows(move)])
 
 
-def _join(blocks: list[Tensor], rows: list[Tensor]) -> Tensor:
+def clearance_m(state: State) -> Tensor:
+    """`[1, batch]`: from the table to the cube's lowest point, while that is near."""
+    return (state.position_m[2:] - resting_height_m(state.rotation)).clip(max=0.006)
+
+
+def pressing_rows(move: Move) -> list[Tensor]:
+    """Whether and how hard each tip presses on the cube."""
+    contacts, push = move.geometry.contacts, move.push
+    forces_n = push.pressures_n, push.shears_n, dot(move.loads_n, contacts.normals)
+    return [contacts.gaps_m.clip(max=0.025), move.touches, *(force_n * move.touches for force_n in forces_n)]
+
+
+def placing_rows(move: Move) -> list[Tensor]:
+    """How each finger meets its face."""
+    fingers, contacts = move.geometry
+    distances_m = contacts.local_m.abs()
+    return [
+        dot(fingers.lower_links_m(), contacts.normals) / LINK_LENGTH_M,  # Below 0 the link touches before the tip.
+        distances_m.sum(0) - distances_m.amax(0) - distances_m.amin(0),  # Grows towards a face's edge.
+    ]
+
+
+def join(blocks: list[Tensor], rows: list[Tensor]) -> Tensor:
     """From `[3, 3, batch]` blocks and `[n, batch]` rows to `[batch, features]`."""
     return torch.cat([torch.cat(blocks).reshape(9 * len(blocks), -1), *rows]).T

@@ -9,26 +9,25 @@ import torch
 from pytorch_icem.icem import iCEM
 from torch import Tensor
 
-from cubeplan.control.graph import INPUT_SHAPES
-from cubeplan.control.signals import CHANGE_SIZE, JOINT_RESIDUALS, Guide, State
-from cubeplan.model.dynamics import Dynamics
-from cubeplan.model.rollout import rollout_step
+from cubeplan.control.signals import CHANGE_SIZE, JOINT_RESIDUALS, STATE_SHAPES, Guide, State
+from cubeplan.model.rollout import Model
+from cubeplan.robot.limits import STEP_S
 from cubeplan.settings import Settings
 
-_SHAPES = [INPUT_SHAPES[name] for name in State._fields]
+_SHAPES = STATE_SHAPES[:-1]  # The model looks at no history, so the peer need not carry one.
 _SIZES = [int(np.prod(shape)) for shape in _SHAPES]
 
 
 class PeerPlanner:
     """For the `paper` design. Its states are flat, and carry the last step's cost as an extra entry."""
 
-    def __init__(self, dynamics: Dynamics, settings: Settings, guide: Guide, bfloat16: bool) -> None:
-        self._dynamics, self._bfloat16 = copy.deepcopy(dynamics), bfloat16
+    def __init__(self, model: Model, settings: Settings, guide: Guide, bfloat16: bool) -> None:
+        self._model, self._bfloat16 = copy.deepcopy(model), bfloat16
         if bfloat16:
-            self._dynamics.ensemble.layers.bfloat16()  # Once, instead of in every call.
+            self._model.ensemble.get_submodule("layers").bfloat16()  # Once, instead of in every call.
         self._guide = Guide(*(torch.asarray(part, dtype=torch.float32)[..., None] for part in guide))
         self._constants: Any = SimpleNamespace(**vars(settings.prior), **vars(settings.cost))
-        search, actions = settings.planner, JOINT_RESIDUALS.stop
+        search, actions = settings.planner.search(settings.model.step_ms * STEP_S), JOINT_RESIDUALS.stop
         self._search = iCEM(
             self._step,
             lambda states, _: states[..., -1].sum(-1),
@@ -51,13 +50,13 @@ class PeerPlanner:
     @torch.inference_mode()
     def plan(self, state: State) -> Tensor:
         self.model_evaluations = 0
-        return self._search.command(torch.asarray(np.concatenate([*map(np.ravel, state), [0]], dtype=np.float32)))
+        return self._search.command(torch.asarray(np.concatenate([*map(np.ravel, state[:-1]), [0]], dtype=np.float32)))
 
     def _step(self, flat: Tensor, actions: Tensor) -> Tensor:
         self.model_evaluations += len(flat)
         parts = flat[:, :-1].T.contiguous().split(_SIZES)
-        state = State(*(part.reshape(*shape, -1) for part, shape in zip(parts, _SHAPES, strict=True)))
+        state = State._make([*(part.reshape(*shape, -1) for part, shape in zip(parts, _SHAPES, strict=True)), ()])
         residuals, correction = actions.T.clip(-1, 1), torch.zeros(CHANGE_SIZE, 1)
         with torch.autocast("cpu", torch.bfloat16, enabled=self._bfloat16):
-            result = rollout_step(self._dynamics, state, residuals, correction, self._guide, *[self._constants] * 2)
-        return torch.cat([part.reshape(-1, len(flat)) for part in (*result.state, result.cost)]).T
+            result = self._model.step(state, residuals, correction, self._guide, *[self._constants] * 2)
+        return torch.cat([part.reshape(-1, len(flat)) for part in (*result.state[:-1], result.cost)]).T

@@ -19,8 +19,12 @@ from cubeplan.control.weights import (
     read_verified,
 )
 from cubeplan.errors import CubeplanError
-from cubeplan.model.dynamics import Dynamics
-from cubeplan.model.export import export_graph, quantise_graph
+from cubeplan.model.ensemble import build_ensemble
+from cubeplan.model.export import export_graph, largest_inputs, link_parameters, unstack
+from cubeplan.model.features import Move
+from cubeplan.model.policy import Policy
+from cubeplan.model.quantise import quantise_graph
+from cubeplan.model.rollout import Model
 from cubeplan.robot.statics import Loading
 
 
@@ -29,25 +33,29 @@ def require_vacant(folder: Path) -> None:
         raise CubeplanError(f"{folder} is not empty, and weights are never overwritten; choose another folder")
 
 
-def save_dynamics(dynamics: Dynamics, folder: Path, provenance: dict[str, Any], loading: Loading | None = None) -> None:
-    """The folder appears complete or not at all."""
+def save_model(
+    model: Model, folder: Path, examples: Move | None, provenance: dict[str, Any], loading: Loading | None = None
+) -> None:
+    """The folder appears complete or not at all. Typical `examples` set the 8-bit ranges; without any, none is used."""
     require_vacant(folder)
     # Half precision loses nothing that was learned. The graph is exported from the rounded values, to match exactly.
-    parameters = dynamics.state_dict() | {name: value.detach().half() for name, value in dynamics.named_parameters()}
-    rounded = copy.deepcopy(dynamics)
-    rounded.load_state_dict(parameters)
-    graph = export_graph(rounded)
+    values = model.state_dict() | {name: value.detach().half() for name, value in model.named_parameters()}
+    rounded, parameters = copy.deepcopy(model), safetensors.torch.save(values)
+    rounded.load_state_dict(values)
+    step = unstack(rounded)
+    graph = export_graph(step)
+    int8_graph = quantise_graph(graph, largest_inputs(step, examples) if examples else {})
     files = {
-        PARAMETERS_FILE: safetensors.torch.save(parameters),
-        GRAPH_FILE: graph,
-        INT8_GRAPH_FILE: quantise_graph(graph),
+        PARAMETERS_FILE: parameters,
+        GRAPH_FILE: link_parameters(graph, parameters),
+        INT8_GRAPH_FILE: link_parameters(int8_graph, parameters),
     }
-    sha256 = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     manifest = Manifest(
         format_version=FORMAT_VERSION,
-        model=dynamics.settings,
+        model=model.ensemble.settings,
+        policy=model.policy.settings if model.policy else None,
         loading=loading or Loading(),
-        sha256=sha256,
+        sha256={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
         provenance=provenance,
     )
     files[MANIFEST_FILE] = (manifest.model_dump_json(indent=2) + "\n").encode()
@@ -61,11 +69,11 @@ def save_dynamics(dynamics: Dynamics, folder: Path, provenance: dict[str, Any], 
         draft.replace(folder)
 
 
-def load_dynamics(folder: Path) -> Dynamics:
+def load_model(folder: Path) -> Model:
     manifest = read_manifest(folder)
-    dynamics = Dynamics(manifest.model)
+    model = Model(build_ensemble(manifest.model), Policy(manifest.policy) if manifest.policy else None)
     try:
-        dynamics.load_state_dict(safetensors.torch.load(read_verified(folder, manifest, PARAMETERS_FILE)))
+        model.load_state_dict(safetensors.torch.load(read_verified(folder, manifest, PARAMETERS_FILE)))
     except (RuntimeError, safetensors.SafetensorError) as error:
         raise CubeplanError(f"{folder / PARAMETERS_FILE}: not the model that the manifest describes: {error}") from None
-    return dynamics
+    return model

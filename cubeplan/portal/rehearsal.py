@@ -8,7 +8,7 @@ import numpy as np
 
 from cubeplan.control.controller import Controller
 from cubeplan.control.entry import job_settings
-from cubeplan.control.weights import find_weights, load_weights
+from cubeplan.control.weights import Weights, find_weights
 from cubeplan.errors import CubeplanError
 from cubeplan.robot.limits import STEP_S
 from cubeplan.robot.protocol import observation_at_rest
@@ -20,7 +20,7 @@ TIMED_PLANS = 21
 
 def rehearse(repository: Path) -> dict[str, object]:
     settings = job_settings(repository)
-    weights = load_weights(find_weights(settings, base=repository))
+    weights = Weights(find_weights(settings, base=repository))
     controller = Controller(settings, weights, Goal.fixed(3, [0, 0, MAX_GOAL_HEIGHT_M]))
     decision = controller.act(observation_at_rest(), None)
     if decision is None or not np.isfinite(decision.predicted.offsets_rad).all():

@@ -1,36 +1,40 @@
 # Every setting and its default. A file given with --config needs only the keys that it changes.
 
 weights: default        # `default`, `paper`, or a folder. --weights and CUBEPLAN_WEIGHTS take precedence.
-adaptation_rate: 0.05   # How fast the model is corrected from live observations, per step. 0 turns that off.
+adaptation_rate: 0.05   # How fast the model is corrected from live observations, per 50 ms. 0 turns that off.
 
 planner:
-  enabled: true         # false leaves the prior and the stages to drive alone.
+  enabled: true         # false leaves the stages, the prior and any learned policy to drive alone.
+  dynamics: learned     # `simulator` plans on a second simulator: a slow reference, which `run` refuses.
+  device: cpu           # Or `cuda`, which needs onnxruntime-gpu.
   precision: float32    # Of the search. `int8` is faster; a CPU without VNNI falls back to float32.
-  horizon: 4
-  samples: 48           # In the first iteration.
+  horizon: null         # In control steps. null is 3, 4 and 8 at 10, 20 and 50 Hz.
+  samples: 24           # In the first iteration.
   iterations: 2
-  elites: 8
+  elites: 6
   kept_fraction: 0.3    # Of the elites, carried to the next iteration and the next step.
   sample_decay: 1.25
   noise_exponent: 2.0   # The noise's power falls as 1 / frequency ** exponent.
   momentum: 0.1
   initial_std: 0.15     # As a fraction of the action range.
   execute: mean         # Act on the elites' `mean` or on the `best` sample.
+  terminal_weight: 0.0  # Of the learned policy's value, as a cost on the horizon's last state.
   calm_distance_m: 0.04 # Nearer the goal than this, the search narrows in proportion,
   calmest: 0.003        # down to this fraction, which keeps the hold quiet.
 
-prior:                  # Gains are the fraction of an error removed in one step, up to the step's limit.
+prior:                  # Each action aims at this fraction of an error, up to the step's limit.
   reach_gain: 0.9
   reach_step_m: 0.06
-  move_gain: 0.5
+  move_gain: 0.7
   move_step_m: 0.012
-  turn_gain: 0.5
+  turn_gain: 0.7
   turn_step_rad: 0.2
   damping_s: 0.008
   joint_residual_rad: 0.06  # The most that the planner may add to the prior's action.
   move_residual_m: 0.012
   turn_residual_rad: 0.25
   squeeze_residual_n: 0.8
+  policy_gain: 0.7      # How much of a learned policy's advice to take, if the weights have one.
 
 cost:                   # In metres of sideways error.
   alpha: 1.0            # Weight of the ensemble's uncertainty.
@@ -45,33 +49,50 @@ stages:
   third_finger_share: 0.35  # Its part in a grasp, relative to each of the opposing pair.
   grip_distance_m: 0.012    # Grip once every tip is this near its anchor.
   release_angle_rad: 0.2    # Let go once the cube is this near an intermediate resting pose.
-  trim_rate: 0.08       # Integral action near the goal.
+  trim_rate: 0.05       # Integral action near the goal, per 50 ms.
 
 exploration:            # Gathers varied data instead of pursuing the given goal.
   mode: none            # `guided`: noisy manipulation towards random goals. `random`: a random policy.
   noise: 0.3            # The noise's largest standard deviation, as a fraction of the residuals' limits.
   goal_seconds: 3.0     # Time between new goals.
 
-model:                  # For `train`. A controller takes these from its weights.
+model:                  # What `train` builds. `kind` and `step_ms` also choose among the shipped weights.
+  kind: factored        # `mlp`, `factored` or `transformer`: a file in cubeplan/model/kinds.
   design: guided        # `guided`: contact features, grasp prior, shaped cost. `paper`: raw state, literal cost.
-  step_ms: 50
+  step_ms: 20           # The control period. Weights are shipped for 100, 50 and 20: 10, 20 and 50 Hz.
   members: 4
-  layers: 3
-  width: 256
+  layers: null          # null is the kind's own size: 3 x 256 for `mlp`, 2 x 96 for the others.
+  width: null
 
 training:
-  random_episodes: 30
-  guided_episodes: 250
-  rounds: 3             # On-policy rounds: collect with the planner, then fit to everything so far.
-  round_episodes: 150
-  episode_steps: 9000
-  first_updates: 12000
-  round_updates: 14000
+  random_episodes: 20
+  guided_episodes: 220
+  rounds: 1             # On-policy rounds: collect with the planner, then fit to everything so far.
+  round_episodes: 60
+  episode_steps: 6000
+  first_updates: 8000
+  round_updates: 8000
+  rollout_updates: 3000 # Last, the model is fitted along its own rollouts,
+  rollout_steps: 6      # of this many steps.
   batch_size: 256
-  learning_rate: 0.002
+  learning_rate: 0.006
+  counterfactual_fraction: 0.0  # Of the fingers that are clear of the cube, these move as one did at another time.
+  device: cpu           # Or `cuda`, for `train`, `retrain` and `distill`. Episodes are always collected on the CPU.
 
 retraining:
   updates: 4000         # Or two for each transition, if that is fewer.
   learning_rate: 0.0005
   rehearsal_episodes: 24    # Simulated states on which the model is held to its old predictions,
   rehearsal_fraction: 0.25  # and their part of each batch.
+
+distillation:
+  method: dagger        # `cloning`, `dagger` or `cql`.
+  rounds: 4             # With `dagger`, the policy drives in all but the first. Otherwise the planner drives in all.
+  round_episodes: 40
+  updates: 3000         # In each fit.
+  learning_rate: 0.002
+  discount: 0.8         # Of the value, for each step.
+  conservatism: 1.0     # For `cql`: how hard the critic is pushed to distrust actions that it has not seen.
+  policy:
+    layers: 2
+    width: 128

@@ -20,6 +20,7 @@ cost:
   alpha: 0.01
 
 model:
+  kind: mlp
   design: paper
   step_ms: 100
   members: 6
@@ -34,3 +35,5 @@ training:
   episode_steps: 12000
   first_updates: 5000
   round_updates: 2000
+  rollout_updates: 0
+  learning_rate: 0.002

@@ -4,6 +4,7 @@ planner:
   enabled: false
 
 prior:
+  policy_gain: 0.0
   move_gain: 0.65
   move_step_m: 0.018
   turn_gain: 0.65

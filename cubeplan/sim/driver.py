@@ -1,6 +1,7 @@
 """The real driver's rules for turning a command into motor torques."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class Driver:
             [command.torque_nm, target, kp, kd, _LOWEST_RAD, _HIGHEST_RAD, _DAMPING_NMS]
         ).tolist()
 
-    def apply(self, angles_rad: list[float], velocities_rad_s: list[float]) -> list[JointAction]:
+    def apply(self, angles_rad: Sequence[float], velocities_rad_s: Sequence[float]) -> list[JointAction]:
         applied, most = [], MAX_TORQUE_NM
         for joint, angle, velocity in zip(self._joints, angles_rad, velocities_rad_s, strict=True):
             torque, target, kp, kd, lowest, highest, damping = joint

@@ -1,5 +1,6 @@
 """An episode to watch: in a window, as a video, or as a job folder."""
 
+import math
 import os
 import sys
 import time
@@ -16,6 +17,8 @@ from cubeplan.robot.limits import STEP_S
 from cubeplan.sim.episode import Episode, Outcome, Simulation
 from cubeplan.sim.job_logger import JobLogger
 from cubeplan.sim.render import View
+
+_MOST_FRAMES_PER_S = 25
 
 
 def dry_run(
@@ -37,18 +40,19 @@ def dry_run(
         if video:
             from cubeplan.logs.video import video_writer  # Loading the codecs takes a while.
 
-            frames_per_s = round(1 / (simulation.controller.period_steps * STEP_S))
+            ticks_per_frame = math.ceil(1 / (_MOST_FRAMES_PER_S * simulation.controller.period_s))
+            frames_per_s = round(1 / (ticks_per_frame * simulation.controller.period_s))
             add_frame = stack.enter_context(video_writer(video, frames_per_s))
         if output:
             draft = stack.enter_context(new_file(output / USER_FOLDER / RECORDS_FILE))
             recorder = stack.enter_context(closing(Recorder(draft.parent, simulation.controller.description)))
             logger = JobLogger(simulation.robot)
         started_s = time.monotonic()
-        for tick in simulation.run():
+        for number, tick in enumerate(simulation.run()):
             step = tick.observation.step
             if view:
                 view.show_goal(step)
-            if view and video:
+            if view and video and number % ticks_per_frame == 0:
                 add_frame(view.picture())
             if output:
                 recorder.add(tick)

@@ -1,5 +1,6 @@
 """A robot in the official simulator that behaves like the real one behind its front end."""
 
+import operator
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -88,9 +89,8 @@ class SimulatedRobot:
         return Observation(self.step, self.step * STEP_S, np.array(angles_rad), np.array(velocities_rad_s), camera)
 
     def _read_encoders(self) -> tuple[list[float], list[float]]:
-        states = self.scene.joint_states()
-        angles_rad = [state[0] + error for state, error in zip(states, self._calibration_rad, strict=True)]
-        return angles_rad, [state[1] for state in states]
+        angles_rad, velocities_rad_s = self.scene.joints()
+        return list(map(operator.add, angles_rad, self._calibration_rad)), list(velocities_rad_s)
 
     def _advance(self) -> None:
         if self._queue and self._queue[0][0] <= self.step:

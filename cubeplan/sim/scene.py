@@ -1,6 +1,8 @@
 """The official simulator's robot, arena and cube, with a world's physics."""
 
 import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -45,9 +47,34 @@ class Scene:
         with silenced():
             del self._simulator
 
-    def joint_states(self) -> list[tuple[float, ...]]:
-        """Each joint's angle and velocity, as the first two entries."""
-        return pybullet.getJointStates(self._robot, self._joints, self.client)
+    def joints(self) -> tuple[Sequence[float], Sequence[float]]:
+        """The angles and the velocities."""
+        angles_rad, velocities_rad_s, _, _ = zip(
+            *pybullet.getJointStates(self._robot, self._joints, self.client), strict=True
+        )
+        return angles_rad, velocities_rad_s
+
+    def place(self, angles_rad: Array, velocities_rad_s: Array, cube_pose: Array, cube_twist: Array) -> None:
+        """`cube_twist` is a linear and an angular velocity."""
+        for joint, angle_rad, velocity_rad_s in zip(self._joints, angles_rad, velocities_rad_s, strict=True):
+            pybullet.resetJointState(self._robot, joint, angle_rad, velocity_rad_s, self.client)
+        pybullet.resetBasePositionAndOrientation(self._cube, cube_pose[:3], cube_pose[3:], self.client)
+        pybullet.resetBaseVelocity(self._cube, cube_twist[:3], cube_twist[3:], self.client)
+        self._steps = 0
+
+    @contextmanager
+    def checkpoint(self) -> Iterator[Callable[[], None]]:
+        """A function that returns the scene to how it is now."""
+        saved = pybullet.saveState(self.client)
+
+        def rewind() -> None:
+            pybullet.restoreState(saved, physicsClientId=self.client)
+            self._steps = 0
+
+        try:
+            yield rewind
+        finally:
+            pybullet.removeState(saved, self.client)
 
     def cube_pose(self) -> Array:
         position, xyzw = pybullet.getBasePositionAndOrientation(self._cube, self.client)

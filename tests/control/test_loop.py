@@ -11,13 +11,13 @@ from cubeplan.control import planning as planning_module
 from cubeplan.control.controller import Controller
 from cubeplan.control.loop import drive
 from cubeplan.control.planning import BackgroundPlanning, Planning
-from cubeplan.control.weights import load_weights, shipped_weights
+from cubeplan.control.weights import Weights, shipped_weights
 from cubeplan.robot.protocol import CameraPose, Observation
 from cubeplan.settings import load_settings
 from cubeplan.task.goal import Goal
 
 LOW, HIGH, START = (np.tile(joints, 3) for joints in ([-0.33, 0, -2.7], [1, 1.57, 0], [0, 0.9, -1.7]))
-WEIGHTS = load_weights(shipped_weights())
+WEIGHTS = Weights(shipped_weights())
 
 
 class Fingers:
@@ -110,7 +110,7 @@ def test_a_planner_that_hangs_is_replaced(monkeypatch):
 
 
 def test_the_search_shrinks_on_a_slow_cpu_and_grows_back():
-    controller = make_controller()
+    controller = make_controller("planner.samples=48")
     problem = next(drive(Fingers(100), controller, Planning(controller.planner))).decision.problem
     planning = BackgroundPlanning(controller.planner, period_s=1e-6)
 
@@ -131,8 +131,8 @@ def test_a_frozen_camera_makes_the_fingers_withdraw_until_it_is_back():
     robot = Fingers(4000, lambda seen: replace(seen, camera=frozen) if seen.step < 3000 else seen)
     ticks = {tick.observation.step: tick for tick in drive(robot, controller, Planning(controller.planner))}
     assert np.abs(ticks[900].observation.angles_rad - START).max() > 0.02
-    assert "camera does not see" in ticks[2950].warning
-    np.testing.assert_allclose(ticks[2950].observation.angles_rad, START, atol=1e-3)
+    assert "camera does not see" in ticks[2900].warning
+    np.testing.assert_allclose(ticks[2900].observation.angles_rad, START, atol=1e-3)
     assert ticks[3000].decision
     assert not ticks[3000].warning
 

@@ -7,7 +7,7 @@ import numpy as np
 from cubeplan.control.controller import Controller
 from cubeplan.control.loop import drive
 from cubeplan.control.planning import Planning
-from cubeplan.control.weights import load_weights, shipped_weights
+from cubeplan.control.weights import Weights, shipped_weights
 from cubeplan.robot.protocol import CameraPose, Observation
 from cubeplan.settings import load_settings
 from cubeplan.task.goal import Goal
@@ -24,7 +24,7 @@ class StillRobot:
 
 def test_the_controller_keeps_nothing_from_step_to_step():
     settings = load_settings(None, ["planner.horizon=1", "planner.iterations=1"])
-    controller = Controller(settings, load_weights(shipped_weights()), Goal.fixed(2, [0, 0, 0.0825]))
+    controller = Controller(settings, Weights(shipped_weights()), Goal.fixed(2, [0, 0, 0.0825]))
     ticks = drive(StillRobot(), controller, Planning(controller.planner))
 
     def bytes_after(count):

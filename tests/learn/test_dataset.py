@@ -3,19 +3,27 @@ import pytest
 import safetensors.numpy
 import torch
 
+from cubeplan.control.signals import advance
 from cubeplan.control.weights import shipped_weights
 from cubeplan.errors import CubeplanError
 from cubeplan.learn.collect import collect, plan_episodes
 from cubeplan.learn.dataset import load_dataset, save_dataset
-from cubeplan.learn.examples import as_tensors, turn_about_arena
-from cubeplan.model.dynamics import advance
-from cubeplan.model.features import Geometry
-from cubeplan.model.store import load_dynamics
+from cubeplan.learn.examples import as_tensors
+from cubeplan.learn.symmetry import Turn
+from cubeplan.model.ensemble import build_ensemble
+from cubeplan.model.features import Geometry, Move
 from cubeplan.settings import load_settings
 
 
 def episodes(policy):
     return plan_episodes(load_settings(None, ["training.episode_steps=1500"]), shipped_weights(), policy, 2, seed=1)
+
+
+def end_of(runs):
+    state = runs.state
+    for offsets_rad, change in zip(runs.offsets_rad, runs.changes, strict=True):
+        state = advance(state, offsets_rad, change)
+    return state
 
 
 @pytest.fixture(scope="module")
@@ -31,40 +39,42 @@ def test_collection_is_the_same_on_any_number_of_cores_and_varies_the_world(data
 
 
 def test_transitions_do_not_cross_episodes(dataset):
-    assert len(dataset) == 58
-    assert dataset.starts(5).tolist() == [*range(25), *range(30, 55)]
+    assert len(dataset) == 148
+    assert dataset.starts(5).tolist() == [*range(70), *range(75, 145)]
+
+
+def test_history_does_not_cross_episodes(dataset):
+    second = int(np.flatnonzero(~dataset.continues)[0]) + 1
+    known = dataset.state(np.array([0, 1, second - 1, second, second + 2])).history.any(axis=1)
+    assert known.sum(0).tolist() == [0, 1, 4, 0, 2]
 
 
 def test_a_recorded_change_leads_to_the_next_recorded_state(dataset):
     steps = dataset.starts()
-    after = advance(dataset.state(steps), dataset.offsets_rad[..., steps], dataset.change(steps))
+    after = end_of(dataset.runs(steps))
     for got, wanted in zip(after, dataset.state(steps + 1), strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-5)
 
 
 def test_turning_about_the_arena_keeps_every_contact(dataset):
-    steps = dataset.starts()
-    original = dataset.state(steps), dataset.offsets_rad[..., steps], dataset.change(steps)
-    before, after = (Geometry.of(advance(*parts)).contacts for parts in (original, turn_about_arena(*original, 1)))
+    original = dataset.runs(dataset.starts(2), 2)
+    before, after = (Geometry.of(end_of(runs)).contacts for runs in (original, Turn(1).runs(original)))
     np.testing.assert_allclose(after.local_m, np.roll(before.local_m, 1, axis=1), atol=1e-6)
 
 
-def test_features_ignore_which_face_is_which(dataset):
-    dynamics, state, offsets = (
-        load_dynamics(shipped_weights()),
-        as_tensors(dataset.states),
-        torch.tensor(dataset.offsets_rad),
-    )
+@pytest.mark.parametrize("kind", ["mlp", "factored", "transformer"])
+def test_features_ignore_which_face_is_which(dataset, kind):
+    features = build_ensemble(load_settings(None, [f"model.kind={kind}"]).model).features
+    runs = dataset.runs(dataset.starts())
+    state, offsets = as_tensors(runs.state), torch.tensor(runs.offsets_rad[0])
     relabelled = state._replace(rotation=state.rotation[:, [1, 0, 2]] * torch.tensor([-1, 1, 1])[:, None])
-    torch.testing.assert_close(
-        dynamics.features(relabelled, offsets), dynamics.features(state, offsets), atol=1e-4, rtol=0
-    )
+    torch.testing.assert_close(features(Move(relabelled, offsets)), features(Move(state, offsets)), atol=1e-4, rtol=0)
 
 
 def test_files_round_trip_and_bad_ones_are_named(dataset, tmp_path):
     path = tmp_path / "data.safetensors"
     save_dataset(dataset, path)
-    np.testing.assert_array_equal(load_dataset(path).change(dataset.starts()), dataset.change(dataset.starts()))
+    np.testing.assert_array_equal(*(data.runs(data.starts()).changes for data in (load_dataset(path), dataset)))
     arrays = safetensors.numpy.load_file(path)
     damaged = {
         "not a dataset": path.read_bytes()[:-9],

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cubeplan.control.weights import load_weights, shipped_weights
+from cubeplan.control.weights import Weights, shipped_weights
 from cubeplan.errors import CubeplanError
 from cubeplan.learn.collect import collect, plan_episodes
 from cubeplan.learn.job_actions import control_steps
@@ -12,7 +12,7 @@ from cubeplan.learn.loading import identify_loading
 from cubeplan.learn.retrain import retrain
 from cubeplan.learn.validate import prediction_error
 from cubeplan.logs.job import read_job
-from cubeplan.model.store import load_dynamics
+from cubeplan.model.store import load_model
 from cubeplan.robot.statics import Loading
 from cubeplan.settings import load_settings
 from cubeplan.sim.world import NAMED_WORLDS, World
@@ -27,7 +27,7 @@ def rough_job(simulate_job):
 
 def test_a_job_gives_back_its_actions_and_a_path_better_than_its_camera(rough_job):
     folder, ticks, poses = rough_job
-    data = job_transitions(read_job(folder), load_weights(shipped_weights()))
+    data = job_transitions(read_job(folder), Weights(shipped_weights()))
     sent = np.stack([tick.decision.predicted.offsets_rad for tick in ticks], -1)
     unclipped = np.abs(read_job(folder).robot.desired.torque[3::50]).max(axis=1) < 0.396
     assert unclipped.mean() > 0.8
@@ -55,10 +55,10 @@ def test_learns_another_world_without_forgetting_and_skips_a_bad_job(simulate_jo
     assert len(skipped) == len(result.held_out) == 1
     assert result.improved
     assert result.after.cube_mm < 0.75 * result.before.cube_mm
-    loading = load_weights(output).manifest.loading
+    loading = Weights(output).manifest.loading
     assert (loading.motor_gain, loading.cube_mass_kg) == pytest.approx((world.motor_gain, world.cube_mass), rel=0.2)
     usual = collect(plan_episodes(settings, shipped_weights(), "random", 3, seed=5), workers=1)
-    old, new = (prediction_error(load_dynamics(folder), usual) for folder in (shipped_weights(), output))
+    old, new = (prediction_error(load_model(folder).ensemble, usual) for folder in (shipped_weights(), output))
     assert new.cube_mm < 1.5 * old.cube_mm
     with pytest.raises(CubeplanError, match="never overwritten"):
         retrain(settings, shipped_weights(), jobs, output)
@@ -76,7 +76,7 @@ def test_a_worse_model_is_not_written(rough_job, tmp_path):
 @pytest.mark.parametrize("name", ["job-2020", "job-2021", "job-latest"])
 def test_sample_jobs_of_other_controllers_give_transitions(shared, name):
     job = read_job(shared / "samples" / name)
-    data = job_transitions(job, load_weights(shipped_weights()))
+    data = job_transitions(job, Weights(shipped_weights()))
     assert len(data) >= 27
     assert identify_loading(data, Loading()) == Loading()  # The cube is never lifted.
     np.testing.assert_allclose(data.states.position_m[:, -1], np.median(job.camera.raw_pose[28:33, :3], 0), atol=0.005)

@@ -6,13 +6,13 @@ from cubeplan.control.graph import repeat
 from cubeplan.control.weights import shipped_weights
 from cubeplan.model.benchmark import _first_problem, run_benchmark
 from cubeplan.model.peer import PeerPlanner
-from cubeplan.model.store import load_dynamics
+from cubeplan.model.store import load_model
 from cubeplan.settings import load_settings
 
 
 def test_the_peer_gets_no_more_work_than_we_do():
     threads = torch.get_num_threads()
-    timings = run_benchmark(plans=1).timings
+    timings = run_benchmark(load_settings(), shipped_weights(), plans=1).timings
     torch.set_num_threads(threads)
     peers = [timings[f"pytorch-icem {precision}"].model_evaluations for precision in ("float32", "bfloat16")]
     assert peers == [128 * 2 * 15] * 2
@@ -22,12 +22,12 @@ def test_the_peer_gets_no_more_work_than_we_do():
 @pytest.mark.filterwarnings("ignore:To copy construct")
 def test_the_peer_plans_on_the_same_model_and_cost():
     settings = load_settings("paper", ["planner.precision=float32"])
-    _, problem = _first_problem(settings)
-    peer = PeerPlanner(load_dynamics(shipped_weights("paper")), settings, problem.step.guide, bfloat16=False)
+    _, problem = _first_problem(settings, shipped_weights("paper"))
+    peer = PeerPlanner(load_model(shipped_weights("paper")), settings, problem.step.guide, bfloat16=False)
     states, residuals = repeat(problem.start, 5), np.random.default_rng(0).uniform(-1, 1, (5, 16)).astype(np.float32)
 
     def flatten(state, costs):
-        return np.concatenate([part.reshape(-1, 5) for part in (*state, costs)], dtype=np.float32).T
+        return np.concatenate([part.reshape(-1, 5) for part in (*state[:-1], costs)], dtype=np.float32).T
 
     ours = problem.step.batch(states, residuals)
     with torch.no_grad():

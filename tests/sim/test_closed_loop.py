@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cubeplan.control.weights import shipped_weights
+from cubeplan.control.weights import find_weights
 from cubeplan.settings import load_settings
 from cubeplan.sim.engine import pybullet
 from cubeplan.sim.episode import Episode, Simulation, play
@@ -19,7 +19,8 @@ from cubeplan.task.goal import Goal
 
 
 def episode(difficulty, steps, world=NAMED_WORLDS["nominal"], seed=700, goal=None, assignments=()):
-    return Episode(load_settings(None, assignments), shipped_weights(), world, difficulty, seed, steps, goal)
+    settings = load_settings(None, assignments)
+    return Episode(settings, find_weights(settings), world, difficulty, seed, steps, goal)
 
 
 def place_cube(simulation, position, xyzw):
@@ -33,6 +34,13 @@ def test_reaches_the_goal(difficulty, world):
     outcome = play(episode(difficulty, 7000, NAMED_WORLDS[world], seed=700 + difficulty))
     assert outcome.success
     assert outcome.last_quarter_cost < 0.015
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("model", ["kind=mlp", "kind=factored", "kind=transformer", "step_ms=20", "step_ms=100"])
+def test_every_shipped_model_lifts_the_cube(model, precision):
+    outcome = play(episode(2, 2000, assignments=[f"model.{model}", f"planner.precision={precision}"]))
+    assert outcome.position_error_mm < 3
 
 
 def test_turns_the_cube_upside_down_at_the_arenas_edge():

@@ -48,7 +48,7 @@ def test_recording_and_rendering_do_not_change_an_episode(plain, tmp_path):
     assert 0 < plain["plan_ms_p50"] <= plain["plan_ms_p99"]
     with av.open(tmp_path / "a.mp4") as video:
         frames = [frame.to_ndarray(format="gray").astype(int) for frame in video.decode(video=0)]
-    assert len(frames) == 20
+    assert len(frames) == 25
     assert np.abs(frames[-1] - frames[0]).mean() > 1
     job, records = read_job(tmp_path / "job"), read_records(tmp_path / "job")
     assert len(job.robot) == 1000

@@ -41,14 +41,14 @@ def test_scene_moves_like_the_official_platform(posture):
     for _ in range(700):
         step = official.append_desired_action(official.Action(position=target))
         # The official controller's own law, closed around our scene.
-        angles, velocities = np.array([state[:2] for state in scene.joint_states()]).T
+        angles, velocities = np.array(scene.joints())
         finger = official.simfinger
         wanted = (finger.position_gains * (target - angles) - finger.velocity_gains * velocities).clip(-0.396, 0.396)
         scene.step((wanted - finger.safety_kd * velocities).clip(-0.396, 0.396).tolist())
     seen = official.get_robot_observation(step + 1)
     was_blocked = np.abs(seen.position - target)[:3].max() > 0.02
     assert was_blocked or np.hypot(*official.cube.get_state()[0][:2]) > 0.005
-    np.testing.assert_allclose([state[0] for state in scene.joint_states()], seen.position, atol=2e-3)
+    np.testing.assert_allclose(scene.joints()[0], seen.position, atol=2e-3)
     np.testing.assert_allclose(scene.cube_pose(), np.concatenate(official.cube.get_state()), atol=1e-3)
 
 

@@ -187,7 +187,7 @@ def test_a_setting_of_the_model_is_trained_once_for_each_value(played, monkeypat
         (["retraining.updates", "1", "2"], "cannot affect an evaluation"),
         (["weights", "default", "paper", "--weights=mine"], "no effect while --weights"),
         (["model.width", "8", "16", "--weights=mine"], "no effect while --weights"),
-        (["model.step_ms", "50", "100", f"--weights={shipped_weights()}"], "100 has no effect.* fix it at 50"),
+        (["model.step_ms", "100", f"--weights={shipped_weights() / 'mlp'}"], "has no weights with model.step_ms=100"),
         (["planner.samples", "8", "16", "--config=prior"], "no effect while planner.enabled is false"),
         (["exploration.noise", "0", "1"], "no effect while exploration.mode is none"),
     ],

@@ -1,0 +1,1 @@
+"""Extracts a policy from the planner."""

@@ -1,0 +1,1 @@
+"""The kinds of model. `model.kind` names one of these files."""

@@ -1,0 +1,74 @@
+"""Plans on the simulator itself instead of the ensemble: a slow reference that has search error but no model error.
+
+It is a second simulator, with the official physics, and is set from the controller's estimate. So it is exact only in
+the nominal world, and like any planner here it never sees the episode's own state or world.
+"""
+
+import numpy as np
+
+from cubeplan.control.graph import RolloutStep
+from cubeplan.control.planner import Problem, Rollouts
+from cubeplan.control.signals import CHANGE_SIZE, CUBE_MOVE, PAST_CHANGE, State, change_between, remember
+from cubeplan.robot.commands import offset_command
+from cubeplan.robot.kinematics import by_finger, by_joint
+from cubeplan.robot.limits import LATENCY_STEPS, STEP_S
+from cubeplan.sim.driver import Driver
+from cubeplan.sim.scene import Scene
+from cubeplan.sim.world import World
+from cubeplan.spatial import Array, xyzw_from_rotation
+from cubeplan.task.cube import HALF_WIDTH_M, Pose
+
+
+class SimulatorDynamics:
+    """A planner's `Dynamics`. The graph still gives the prior's actions and the costs."""
+
+    def __init__(self, period_steps: int) -> None:
+        self._period_steps = period_steps
+        self._scene = Scene(World(), np.array([0, 0, HALF_WIDTH_M, 0, 0, 0, 1]))
+
+    def __call__(self, problem: Problem, sequences: Array) -> Rollouts:
+        self.place(problem.present)
+        start = self.advance(problem.present, problem.offsets_rad)
+        costs, paths = np.zeros(len(sequences)), []
+        with self._scene.checkpoint() as rewind:
+            for index, sequence in enumerate(sequences):
+                rewind()
+                path = [start]
+                for residual in sequence:
+                    after, cost = self._step(problem.step, path[-1], residual)
+                    path.append(after)
+                    costs[index] += cost
+                paths.append(path[1:])
+        return Rollouts(costs, [_stack(states) for states in zip(*paths, strict=True)])
+
+    def place(self, state: State) -> None:
+        """The cube's speed is its mean over the last step."""
+        twist = state.history[0, PAST_CHANGE][CUBE_MOVE.start :] / (self._period_steps * STEP_S)
+        cube_pose = np.concatenate([state.position_m, xyzw_from_rotation(state.rotation)])
+        self._scene.place(by_finger(state.angles_rad), by_finger(state.velocities_rad_s), cube_pose, twist)
+
+    def advance(self, state: State, offsets_rad: Array) -> State:
+        """One control step from `state`, which the scene must be in. The last action acts until this one arrives."""
+        for offsets, steps in (state.loads_rad, LATENCY_STEPS), (offsets_rad, self._period_steps - LATENCY_STEPS):
+            driver = Driver(offset_command(state.angles_rad, offsets))
+            for _ in range(steps):
+                self._scene.step([joint[0] for joint in driver.apply(*self._scene.joints())])
+        angles_rad, velocities_rad_s = (by_joint(np.array(values)) for values in self._scene.joints())
+        cube = Pose.from_xyzw(*np.split(self._scene.cube_pose(), [3]))
+        loads_rad = offsets_rad - (angles_rad - state.angles_rad)
+        after = State(angles_rad, velocities_rad_s, loads_rad, cube.position_m, cube.rotation, None)
+        return after._replace(history=remember(state.history, offsets_rad, change_between(state, after)))
+
+    def _step(self, step: RolloutStep, state: State, residual: Array) -> tuple[State, float]:
+        def corrected(correction: Array) -> RolloutStep:
+            return RolloutStep(step.graph, step.gains, certain, step.guide, correction)
+
+        certain = step.weights.model_copy(update={"alpha": 0.0})
+        predicted = corrected(np.zeros(CHANGE_SIZE)).single(state, residual)
+        after = self.advance(state, predicted.offsets_rad)
+        # Corrected by exactly its error, the graph gives the cost of what really happened.
+        return after, float(corrected(change_between(state, after) - predicted.change).single(state, residual).cost)
+
+
+def _stack(states: tuple[State, ...]) -> State:
+    return State(*(np.stack(parts, -1, dtype=np.float32) for parts in zip(*states, strict=True)))
