@@ -9,8 +9,8 @@ from cubeplan.robot.contact import find_contacts
 from cubeplan.robot.kinematics import GRAVITY_M_S2, Fingers
 from cubeplan.robot.limits import HIGHEST_RAD, LOWEST_RAD, MAX_TORQUE_NM, SAFETY_DAMPING_NMS
 from cubeplan.robot.statics import Loading
-from cubeplan.spatial import Array, constant, cross
-from cubeplan.task.cube import LEVER_M, resting_height_m
+from cubeplan.spatial import Array, constant
+from cubeplan.task.cube import resting_height_m
 
 _AIRBORNE_M, _TOUCHING_M = 0.004, 0.005
 _SLOW_RAD_S = 0.4
@@ -23,7 +23,8 @@ _WIDEST_GAIN_ERROR = 0.03  # A standard error. One pose, held throughout, cannot
 def identify_loading(dataset: Dataset, fallback: Loading) -> Loading:
     """While the cube hangs still in the fingers, the motors bear the fingers' weight and the cube's, and nothing else.
 
-    The wrench of the commanded torques is then `(fingers' wrench + mass * g) / gain`, which is linear in two unknowns.
+    The commanded tip forces then sum to `(fingers' part + mass * g) / gain`, which is linear in two unknowns. Their
+    moments are left out, since tips that resist rolling bias them.
     """
     state = dataset.state(_hanging_steps(dataset))
     if state.position_m.shape[-1] < _FEWEST_STEPS:
@@ -33,13 +34,12 @@ def identify_loading(dataset: Dataset, fallback: Loading) -> Loading:
     gravity_nm = fingers.gravity_torques_nm()
     commanded_nm = (gravity_nm + kp * state.loads_rad - kd * velocities_rad_s).clip(-MAX_TORQUE_NM, MAX_TORQUE_NM)
 
-    def wrench_n(torques_nm: Array) -> Array:
-        forces_n, levers = fingers.tip_forces_n(torques_nm), (fingers.tips_m - state.position_m[:, None]) / LEVER_M
-        return np.concatenate([forces_n.sum(1), cross(levers, forces_n).sum(1)]).ravel().astype(float)
+    def total_force_n(torques_nm: Array) -> Array:
+        return fingers.tip_forces_n(torques_nm).sum(1).ravel().astype(float)
 
-    measured_n = wrench_n(commanded_nm - damping * velocities_rad_s)
-    per_kilogram = np.repeat([0, 0, GRAVITY_M_S2, 0, 0, 0], state.position_m.shape[-1])
-    regressors = np.stack([wrench_n(gravity_nm), per_kilogram], axis=1)
+    measured_n = total_force_n(commanded_nm - damping * velocities_rad_s)
+    per_kilogram = np.repeat([0, 0, GRAVITY_M_S2], state.position_m.shape[-1])
+    regressors = np.stack([total_force_n(gravity_nm), per_kilogram], axis=1)
     start = np.array([1, fallback.cube_mass_kg]) / fallback.motor_gain
     weakness, mass_kg = least_squares(
         lambda x: regressors @ x - measured_n, start, loss="cauchy", f_scale=_FORCE_NOISE_N

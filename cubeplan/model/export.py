@@ -76,7 +76,7 @@ def unstack(model: Model) -> FlatStep:
 
 @torch.no_grad()
 def largest_inputs(step: FlatStep, examples: Move) -> dict[str, Array]:
-    """For each of the ensemble's layers, under its weight's name in the graph, each input's largest size on the examples."""
+    """Each input's largest size on the examples, for the ensemble's layers, under their weights' names."""
     names = {module: f"{name}.weight" for name, module in step.named_modules() if isinstance(module, _Dense)}
     largest: dict[str, Array] = {}
 

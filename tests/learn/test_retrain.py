@@ -29,18 +29,18 @@ def test_a_job_gives_back_its_actions_and_a_path_better_than_its_camera(rough_jo
     folder, ticks, poses = rough_job
     data = job_transitions(read_job(folder), Weights(shipped_weights()))
     sent = np.stack([tick.decision.predicted.offsets_rad for tick in ticks], -1)
-    unclipped = np.abs(read_job(folder).robot.desired.torque[3::50]).max(axis=1) < 0.396
+    unclipped = np.abs(read_job(folder).robot.desired.torque[3::20]).max(axis=1) < 0.396
     assert unclipped.mean() > 0.8
     np.testing.assert_allclose(data.offsets_rad[..., unclipped], sent[..., unclipped], atol=1e-5)
     errors_m = np.linalg.norm(data.states.position_m.T - np.array(poses)[:, :3], axis=1)
-    assert np.median(errors_m) < 0.0015  # A frame's own median error is 2.3 mm, and half the steps have no frame.
+    assert np.median(errors_m) < 0.0015  # A frame's own median error is 2.3 mm, and most steps have no frame.
 
 
 def test_torques_alone_give_nearly_the_same_actions(rough_job):
     log = read_job(rough_job[0]).robot
     unset = np.full_like(log.position, np.nan)
     by_torque = replace(log, desired=replace(log.desired, position=unset, kp=unset, kd=unset))
-    (rows, exact, _), (torque_rows, inferred, _) = control_steps(log, 50), control_steps(by_torque, 50)
+    (rows, exact, _), (torque_rows, inferred, _) = control_steps(log, 20), control_steps(by_torque, 20)
     np.testing.assert_array_equal(rows, torque_rows)
     assert np.percentile(np.abs(inferred - exact), 80) < 1e-3  # They differ only where a motor saturated.
 
