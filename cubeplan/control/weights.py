@@ -16,9 +16,9 @@ MANIFEST_FILE, PARAMETERS_FILE = "manifest.json", "ensemble.safetensors"
 GRAPH_FILE, INT8_GRAPH_FILE = "step.onnx", "step-int8.onnx"
 WEIGHTS_VARIABLE = "CUBEPLAN_WEIGHTS"
 MAX_FILE_BYTES = 1 << 29
+CHOOSING_KEYS = ("kind", "step_ms")  # The model settings that choose among shipped weights.
 
 _SHIPPED_FOLDERS = {"default": "", "paper": "paper"}
-_CHOOSING = ("kind", "step_ms")  # The model settings that choose among shipped weights.
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -65,7 +65,7 @@ def find_weights(settings: Settings, chosen: Path | None = None, base: Path = Pa
     """
     name = str(chosen or os.environ.get(WEIGHTS_VARIABLE) or settings.weights)
     folder = shipped_weights(name) if name in _SHIPPED_FOLDERS and not chosen else base / Path(name).expanduser()
-    wanted, default = ({key: getattr(s.model, key) for key in _CHOOSING} for s in (settings, load_settings()))
+    wanted, default = ({key: getattr(s.model, key) for key in CHOOSING_KEYS} for s in (settings, load_settings()))
     asked = wanted.items() - default.items()
     if not asked or asked <= _traits(folder):
         return folder

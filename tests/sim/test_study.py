@@ -161,6 +161,11 @@ def test_weights_can_be_swept_and_their_names_stay_text(played):
         study("weights", "default", name)
 
 
+def test_kinds_are_compared_on_their_shipped_weights(played):
+    study("model.kind", "mlp", "factored", "--set=model.step_ms=50", "--set=prior.policy_gain=0")
+    assert [episode.weights.name for episode in played] == ["mlp", "20hz"]
+
+
 def test_a_setting_of_the_model_is_trained_once_for_each_value(played, monkeypatch):
     widths = []
 
@@ -188,6 +193,7 @@ def test_a_setting_of_the_model_is_trained_once_for_each_value(played, monkeypat
         (["weights", "default", "paper", "--weights=mine"], "no effect while --weights"),
         (["model.width", "8", "16", "--weights=mine"], "no effect while --weights"),
         (["model.step_ms", "100", f"--weights={shipped_weights() / 'mlp'}"], "has no weights with model.step_ms=100"),
+        (["model.kind", "mlp", "factored"], "also differ in control rate or policy"),
         (["planner.samples", "8", "16", "--config=prior"], "no effect while planner.enabled is false"),
         (["exploration.noise", "0", "1"], "no effect while exploration.mode is none"),
     ],

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
-from cubeplan.control.weights import WEIGHTS_VARIABLE, find_weights, read_manifest
+from cubeplan.control.weights import CHOOSING_KEYS, WEIGHTS_VARIABLE, find_weights, read_manifest
 from cubeplan.documents import Document
 from cubeplan.errors import CubeplanError
 from cubeplan.settings import Settings, load_settings
 
 Value = bool | int | float | str
 
-_CHOOSING_SHIPPED_WEIGHTS = ("model.kind", "model.step_ms")
+_CHOOSING_SHIPPED_WEIGHTS = [f"model.{key}" for key in CHOOSING_KEYS]
 _TRAINING_SECTIONS = ("model", "training")
 _UNUSED_SECTIONS = ("retraining", "distillation")
 
@@ -66,6 +66,8 @@ def plan_sweep(
             raise CubeplanError(f"the value {label(value)} is given twice")
         variants.append(Variant(value, settings, None if trained else find_weights(settings, chosen_weights)))
         _require_effect(setting, variants[-1])
+    if setting == "model.kind":
+        _require_equal_footing(variants)
     return Sweep(setting, variants)
 
 
@@ -84,6 +86,14 @@ def _value_of(setting: str, document: Document) -> Value:
     if not isinstance(value, Value):
         raise CubeplanError(f"{setting} is a section; name one setting in it")
     return value
+
+
+def _require_equal_footing(variants: list[Variant]) -> None:
+    manifests = [read_manifest(variant.weights) for variant in variants if variant.weights]
+    heeded = variants[0].settings.prior.policy_gain > 0
+    if len({(manifest.model.step_ms, heeded and manifest.policy is not None) for manifest in manifests}) > 1:
+        fix = "add --set model.step_ms=50 --set prior.policy_gain=0"
+        raise CubeplanError(f"the weights of these kinds also differ in control rate or policy; {fix}")
 
 
 def _require_effect(setting: str, variant: Variant) -> None:
