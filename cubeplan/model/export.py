@@ -18,9 +18,11 @@ from cubeplan.control.weights import PARAMETERS_FILE
 from cubeplan.model.features import Move
 from cubeplan.model.layers import Perceptron
 from cubeplan.model.rollout import Model
+from cubeplan.robot.commands import MAX_OFFSET_RAD
 from cubeplan.spatial import Array
 
 _SMALLEST_LINKED = 1024  # Elements.
+_SHAKE_RAD = 0.08
 
 
 class FlatStep(nn.Module):
@@ -84,8 +86,14 @@ def largest_inputs(step: FlatStep, examples: Move) -> dict[str, Array]:
         if isinstance(module, _Dense):
             largest[names[module]] = inputs[0].abs().amax(0).numpy()
 
+    # A search tries far wilder actions than were ever taken.
+    state = State(*(torch.cat([part, part], -1) for part in examples.state))
+    shaken_rad = examples.offsets_rad + _SHAKE_RAD * torch.randn(
+        examples.offsets_rad.shape, generator=torch.Generator()
+    )
+    offsets_rad = torch.cat([examples.offsets_rad, shaken_rad.clip(-MAX_OFFSET_RAD, MAX_OFFSET_RAD)], -1)
     with nn.modules.module.register_module_forward_pre_hook(note):
-        step.model.ensemble(examples)
+        step.model.ensemble(Move(state, offsets_rad))
     return largest
 
 

@@ -1,5 +1,6 @@
 """The shipped graphs against the PyTorch source, on the states and guides of a real episode."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import torch
 
 from cubeplan.control.graph import INPUT_SHAPES, RolloutStep, has_exact_int8, repeat
-from cubeplan.control.weights import Weights, shipped_weights
+from cubeplan.control.weights import Weights, find_weights, shipped_weights
 from cubeplan.model.export import FlatStep
 from cubeplan.model.store import load_model
 from cubeplan.settings import load_settings
@@ -30,27 +31,27 @@ class Source:
         return {name: output.numpy() for name, output in outputs.items()}
 
 
-@pytest.fixture(scope="module")
-def problems():
-    simulation = Simulation(Episode(load_settings(), shipped_weights(), NAMED_WORLDS["rough"], 4, 7, 3000))
-    return [tick.decision.problem for tick in simulation.run() if tick.observation.step % 100 == 0]
+@cache
+def problems_at(step_ms):
+    settings = load_settings(None, [f"model.step_ms={step_ms}"])
+    simulation = Simulation(Episode(settings, find_weights(settings), NAMED_WORLDS["rough"], 4, 7, 3000))
+    problems = [tick.decision.problem for tick in simulation.run() if tick.decision]
+    assert {problem.step.guide.grip for problem in problems} == {0, 1}
+    return problems
 
 
-def results(graph, weights, problems):
+def results(graph, weights):
     settings = load_settings("paper" if weights.manifest.model.design == "paper" else None)
     rng = np.random.default_rng(0)
-    for problem in problems:
+    for problem in problems_at(weights.manifest.model.step_ms):
         step = RolloutStep(graph, settings.prior, settings.cost, problem.step.guide, rng.normal(0, 1e-3, 24))
         yield step.batch(repeat(problem.start, 11), rng.uniform(-1, 1, (11, 16)))
 
 
 @pytest.mark.parametrize("folder", [*SHIPPED, VERSION_1], ids=lambda folder: folder.name)
-def test_graph_agrees_with_the_source(folder, problems):
+def test_graph_agrees_with_the_source(folder):
     weights = Weights(folder)
-    assert {problem.step.guide.grip for problem in problems} == {0, 1}
-    for exported, expected in zip(
-        results(weights.graph, weights, problems), results(Source(weights), weights, problems), strict=True
-    ):
+    for exported, expected in zip(results(weights.graph, weights), results(Source(weights), weights), strict=True):
         for got, wanted in zip([*exported.state, *exported[1:]], [*expected.state, *expected[1:]], strict=True):
             if wanted is not None:
                 np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=2e-5)
@@ -58,10 +59,10 @@ def test_graph_agrees_with_the_source(folder, problems):
 
 @pytest.mark.skipif(not has_exact_int8(), reason="this CPU has no VNNI")
 @pytest.mark.parametrize("folder", SHIPPED, ids=lambda folder: folder.name)
-def test_int8_graph_is_close_to_the_exact_one(folder, problems):
+def test_int8_graph_is_close_to_the_exact_one(folder):
     weights = Weights(folder)
     graphs = weights.graph, weights.search_graph(load_settings(None, ["planner.precision=int8"]).planner)
-    exact, quick = (np.hstack([result.change for result in results(graph, weights, problems)]) for graph in graphs)
+    exact, quick = (np.hstack([result.change for result in results(graph, weights)]) for graph in graphs)
     typical_change = load_model(folder).ensemble.outputs.scale.numpy()
     assert 0 < ((quick - exact).std(1) / typical_change).max() < 0.03
 

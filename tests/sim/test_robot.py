@@ -95,5 +95,5 @@ def test_world_files(tmp_path):
     path.write_text("cube_mas: 0.15")
     with pytest.raises(CubeplanError, match="did you mean cube_mass"):
         load_world(str(path))
-    with pytest.raises(CubeplanError, match="nominal, rough or a YAML file"):
+    with pytest.raises(CubeplanError, match="nominal, rough or a YAML or JSON file"):
         load_world("ruogh")
