@@ -1,7 +1,7 @@
 """The controller for robot and simulator alike.
 
-Each control step has two halves. `act` is quick: it applies the prior to the newest state and adds the residual that
-was planned for this step. It also poses the next step's problem, which the planner solves while the robot moves.
+Each control step has two halves. `act` is quick: it applies the prior and any policy to the newest state, and adds the
+residual that was planned for this step. It also poses the next problem, which the planner solves while the robot moves.
 """
 
 from dataclasses import dataclass

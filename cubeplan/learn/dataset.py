@@ -71,6 +71,11 @@ class Dataset:
         breaks = np.concatenate([[0], np.cumsum(~self.continues)])
         return np.flatnonzero(breaks[length:] == breaks[:-length])
 
+    def required_starts(self, length: int) -> Array:
+        if not len(starts := self.starts(length)):
+            raise CubeplanError(f"the data have no {length} steps in a row")
+        return starts
+
     def state(self, steps: Array) -> State:
         earlier = steps - 1 - np.arange(HISTORY_STEPS)[:, None]
         unbroken = np.logical_and.accumulate((earlier >= 0) & self.continues.take(earlier, mode="clip"))
@@ -112,5 +117,5 @@ def load_dataset(path: Path) -> Dataset:
         if name not in arrays or arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
             raise CubeplanError(f"{path}: {name} must be finite numbers of shape {shape}")
     continues = arrays["continues"].astype(bool) & (np.arange(count) < count - 1)
-    states = Snapshots(*(arrays[name] for name in Snapshots._fields))
-    return Dataset(int(arrays["step_ms"][0]), states, arrays["offsets_rad"], continues)
+    *states, offsets_rad = (arrays[name].astype(np.float32, copy=False) for name in (*Snapshots._fields, "offsets_rad"))
+    return Dataset(int(arrays["step_ms"][0]), Snapshots(*states), offsets_rad, continues)

@@ -36,8 +36,8 @@ def draw_runs(
     source: Source, count: int, length: int, rng: np.random.Generator, counterfactual_fraction: float = 0.0
 ) -> Runs:
     """About `count * source.fraction` runs of `length` steps, a third in each of the robot's symmetric forms."""
-    dataset, thirds = source.dataset, []
-    for turn, starts in enumerate(rng.choice(dataset.starts(length), (3, max(1, round(count * source.fraction / 3))))):
+    dataset, each, thirds = source.dataset, max(1, round(count * source.fraction / 3)), []
+    for turn, starts in enumerate(rng.choice(dataset.required_starts(length), (3, each))):
         runs = dataset.runs(np.sort(starts), length)
         if counterfactual_fraction:
             runs = recombine(runs, counterfactual_fraction, rng)

@@ -52,7 +52,8 @@ class Training:
         plan, work = self.settings.training, work_folder(self.output)
         parts = [load_dataset(path) for path in self.extra_data]
         if any(part.step_ms != self.settings.model.step_ms for part in parts):
-            raise CubeplanError(f"the given data do not all have steps of {self.settings.model.step_ms} ms")
+            step_ms, found = self.settings.model.step_ms, " and ".join(map(str, {part.step_ms for part in parts}))
+            raise CubeplanError(f"model.step_ms is {step_ms}, but the given data have steps of {found} ms")
         if not (parts or plan.random_episodes or plan.guided_episodes):
             raise CubeplanError("nothing to start from: training.random_episodes and training.guided_episodes are 0")
         self._claim(work)

@@ -36,9 +36,7 @@ def prediction_error(ensemble: Ensemble, dataset: Dataset, steps: int = 5) -> Pr
     """The error after replaying `steps` recorded actions from every recorded state, or an even sample of them."""
     if dataset.step_ms != ensemble.settings.step_ms:
         raise CubeplanError(f"the data have steps of {dataset.step_ms} ms, the model of {ensemble.settings.step_ms} ms")
-    starts = dataset.starts(steps)
-    if not len(starts):
-        raise CubeplanError(f"the data have no {steps} steps in a row")
+    starts = dataset.required_starts(steps)
     starts = starts[:: len(starts) // _MOST_ROLLOUTS + 1]
     runs = dataset.runs(starts, steps)
     state, doubts_m = as_tensors(runs.state), np.zeros(len(starts))

@@ -36,6 +36,7 @@ class Gaussian(NamedTuple):
 
 class Ensemble(nn.Module, ABC):
     def __init__(self, settings: ModelSettings, usual_layers: int, usual_width: int) -> None:
+        """The usual sizes hold where the settings give none."""
         super().__init__()
         self.depth, self.width = settings.layers or usual_layers, settings.width or usual_width
         self.settings = settings.model_copy(update={"layers": self.depth, "width": self.width})

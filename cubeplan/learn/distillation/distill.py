@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from cubeplan.control.signals import PAST_OFFSETS
 from cubeplan.control.weights import read_manifest
 from cubeplan.errors import CubeplanError
 from cubeplan.learn.collect import plan_episodes
@@ -80,7 +81,7 @@ def distill(
     result = Distilled(len(lessons), round(1 - float(missed / experience.advised.square().mean()), 3))
     recipe = {"seed": seed, "settings": plan.model_dump(), "teacher": settings.planner.model_dump(), **asdict(result)}
     state = as_tensors(stacked.state)
-    examples = Move(state, state.history[0, :9].reshape(3, 3, -1))
+    examples = Move(state, state.history[0, PAST_OFFSETS].reshape(3, 3, -1))  # The last action stands for the next.
     save_model(model, output, examples, manifest.provenance | {"distillation": recipe}, manifest.loading)
     return result
 
