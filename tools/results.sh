@@ -59,4 +59,5 @@ for world in nominal rough; do
     measure "$world-4" --world "$world" --difficulty 4
     measure "level-4-$world" --world "$world" --difficulty 4 --episodes 40 --steps 10000
 done
+measure level-4-rough-int8 --world rough --difficulty 4 --episodes 40 --steps 10000 --set planner.precision=int8
 measure trajectory --difficulty trajectory --episodes 2
