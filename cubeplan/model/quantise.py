@@ -49,7 +49,8 @@ def quantise_graph(graph: onnx.ModelProto, largest_inputs: dict[str, Array]) -> 
         if node not in layers or (first and (output not in rectified or len(ranges[source]) > _NARROW_INPUT)):
             writer.keep(node)
             continue
-        weight, bias = (tensors[name] for name in node.input[1:])
+        weight = tensors[node.input[1]]
+        bias = tensors[node.input[2]] if node.input[2:] else np.zeros(weight.shape[1])  # The exporter drops zeros.
         if first:
             as_bytes[source] = as_bytes.get(source) or writer.coarse_and_fine(source, ranges[source] / 127)
             weight = np.resize(weight, (len(as_bytes[source].steps), len(bias)))

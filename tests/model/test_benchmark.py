@@ -6,6 +6,7 @@ from cubeplan.control.graph import repeat
 from cubeplan.control.weights import shipped_weights
 from cubeplan.model.benchmark import _first_problem, run_benchmark
 from cubeplan.model.peer import PeerPlanner
+from cubeplan.model.scaling import time_sizes
 from cubeplan.model.store import load_model
 from cubeplan.settings import load_settings
 
@@ -17,6 +18,12 @@ def test_the_peer_gets_no_more_work_than_we_do():
     peers = [timings[f"pytorch-icem {precision}"].model_evaluations for precision in ("float32", "bfloat16")]
     assert peers == [128 * 2 * 15] * 2
     assert peers[0] <= timings["cubeplan float32"].model_evaluations < 1.01 * peers[0]
+
+
+def test_each_size_is_timed_on_a_search_of_that_size(monkeypatch):
+    monkeypatch.setattr("cubeplan.model.scaling.SIZES", {"planner.horizon": (1, 50), "model.members": (1,)})
+    sizes = time_sizes(load_settings("paper"), shipped_weights("paper"), plans=1)
+    assert [size.timing.model_evaluations for size in sizes] == [235, 235 * 50, 235 * 15]
 
 
 @pytest.mark.filterwarnings("ignore:To copy construct")
