@@ -84,11 +84,14 @@ def read_mapping(path: Path) -> dict[str, Any]:
         raise CubeplanError(f"{path}: expected `key: value` entries, with a space after the colon")
     content = content or {}
     for dotted in [key for key in content if isinstance(key, str) and "." in key]:
-        name, _, key = dotted.partition(".")
-        section = {} if content.get(name) is None else content[name]
-        if not isinstance(section, dict) or key in section:
-            raise CubeplanError(f"{path}: {dotted} is given twice, here and under {name}")
-        content[name] = section | {key: content.pop(dotted)}
+        (*names, key), section = dotted.split("."), content
+        for name in names:
+            inner = {} if section.get(name) is None else section[name]
+            if not isinstance(inner, dict) or (name == names[-1] and key in inner):
+                raise CubeplanError(f"{path}: {dotted} is given twice, here and under {name}")
+            section[name] = dict(inner)  # A copy, since an alias may share it.
+            section = section[name]
+        section[key] = content.pop(dotted)
     return content
 
 

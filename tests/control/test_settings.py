@@ -53,3 +53,9 @@ def test_a_bad_file_is_named(tmp_path, text, message):
     (tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(CubeplanError, match=f"bad.yaml: .*{message}"):
         load_settings(tmp_path / "bad.yaml")
+
+
+def test_a_dotted_key_reaches_a_section_within_a_section(tmp_path):
+    (tmp_path / "mine.yaml").write_text("distillation.policy.width: 7\ndistillation:\n  policy: {layers: 5}\n")
+    policy = load_settings(tmp_path / "mine.yaml").distillation.policy
+    assert (policy.width, policy.layers) == (7, 5)
