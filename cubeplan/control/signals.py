@@ -3,7 +3,10 @@
 Arrays have their components first; in the graph, a batch axis follows.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from cubeplan.spatial import Tensor, namespace, rotvec_between, turn_frame
 
@@ -58,6 +61,14 @@ class StepResult(NamedTuple):
 
 STATE_SHAPES = State((3, 3), (3, 3), (3, 3), (3,), (3, 3), (HISTORY_STEPS, PAST_STEP_SIZE))
 GUIDE_SHAPES = Guide((3,), (3, 3), (), (), (3, 3), (3, 3), (3,), (), (3, 3), (3,), (3,))
+
+
+def stack(singles: Sequence[Any]) -> Any:
+    """From single signals, or named tuples of them, to one whose arrays have them along a last axis."""
+    first = singles[0]
+    if isinstance(first, tuple):
+        return type(first)(*map(stack, zip(*singles, strict=True)))
+    return np.stack(singles, -1, dtype=np.float32)
 
 
 def advance(state: State, offsets_rad: Tensor, change: Tensor) -> State:

@@ -5,10 +5,9 @@ import pkgutil
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 
-from cubeplan.control.signals import CHANGE_SIZE, STATE_SHAPES, State
+from cubeplan.control.signals import CHANGE_SIZE
 from cubeplan.errors import CubeplanError
 from cubeplan.model import kinds
 from cubeplan.model.features import Move
@@ -40,8 +39,7 @@ class Ensemble(nn.Module, ABC):
         super().__init__()
         self.depth, self.width = settings.layers or usual_layers, settings.width or usual_width
         self.settings = settings.model_copy(update={"layers": self.depth, "width": self.width})
-        state = State(*(torch.ones(*shape, 1) for shape in STATE_SHAPES))
-        self.feature_count = self.features(Move(state, state.loads_rad)).shape[-1]
+        self.feature_count = self.features(Move.placeholder()).shape[-1]
         self.inputs, self.outputs = Standardiser(self.feature_count), Standardiser(CHANGE_SIZE)
 
     @abstractmethod

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cubeplan.control.signals import State
+from cubeplan.control.signals import STATE_SHAPES, State
 from cubeplan.robot.commands import KP_NM_RAD, load_forces_n
 from cubeplan.robot.contact import Contacts, find_contacts
 from cubeplan.robot.kinematics import LINK_LENGTH_M, Fingers
@@ -52,6 +52,12 @@ class Move:
 
     def __init__(self, state: State, offsets_rad: Tensor, geometry: Geometry | None = None) -> None:
         self.state, self.offsets_rad, self._geometry = state, offsets_rad, geometry
+
+    @classmethod
+    def placeholder(cls) -> "Move":
+        """A batch of one, for where only the shapes matter."""
+        state = State(*(torch.ones(*shape, 1) for shape in STATE_SHAPES))
+        return cls(state, state.loads_rad)
 
     @cached_property
     def geometry(self) -> Geometry:

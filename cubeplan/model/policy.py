@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from cubeplan.control.signals import GUIDE_SHAPES, RESIDUAL_SIZE, STATE_SHAPES, Guide, State
-from cubeplan.model.features import Geometry, clearance_m, join
+from cubeplan.control.signals import GUIDE_SHAPES, RESIDUAL_SIZE, Guide, State
+from cubeplan.model.features import Geometry, Move, clearance_m, join
 from cubeplan.model.layers import Perceptron, Standardiser
 from cubeplan.settings import PolicySettings
 from cubeplan.spatial import limit_length, rotate, rotvec_between
@@ -18,9 +18,9 @@ class Policy(nn.Module):
     def __init__(self, settings: PolicySettings) -> None:
         super().__init__()
         self.settings = settings
-        state = State(*(torch.ones(*shape, 1) for shape in STATE_SHAPES))
+        move = Move.placeholder()
         guide = Guide(*(torch.ones(*shape, 1) for shape in GUIDE_SHAPES))
-        self.feature_count = count = policy_features(state, Geometry.of(state), guide).shape[1]
+        self.feature_count = count = policy_features(move.state, move.geometry, guide).shape[1]
         self.inputs, self.values = Standardiser(count), Standardiser(1)
         self.actor = Perceptron(1, count, *[settings.width] * settings.layers, RESIDUAL_SIZE)
         self.valuer = Perceptron(1, count, _VALUE_WIDTH, _VALUE_WIDTH, 1)

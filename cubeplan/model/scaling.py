@@ -5,9 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-
-from cubeplan.control.signals import STATE_SHAPES, State
 from cubeplan.model.benchmark import Timing, own_planner, time_in_turn
 from cubeplan.model.ensemble import build_ensemble
 from cubeplan.model.features import Move
@@ -43,6 +40,5 @@ def _untrained_weights(settings: Settings, folder: Path) -> Path:
     """A plan's time does not depend on what was learned."""
     ensemble = build_ensemble(settings.model)
     ensemble.outputs.scale.fill_(1e-3)
-    state = State(*(torch.ones(*shape, 1) for shape in STATE_SHAPES))
-    save_model(Model(ensemble), folder, Move(state, state.loads_rad), {})
+    save_model(Model(ensemble), folder, Move.placeholder(), {})
     return folder

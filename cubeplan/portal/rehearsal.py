@@ -10,7 +10,6 @@ from cubeplan.control.controller import Controller
 from cubeplan.control.entry import job_settings
 from cubeplan.control.weights import Weights, find_weights
 from cubeplan.errors import CubeplanError
-from cubeplan.robot.limits import STEP_S
 from cubeplan.robot.protocol import observation_at_rest
 from cubeplan.task.cube import MAX_GOAL_HEIGHT_M
 from cubeplan.task.goal import Goal
@@ -28,7 +27,7 @@ def rehearse(repository: Path) -> dict[str, object]:
     plan_ms = 0.0
     if decision.problem:
         plan_ms = float(np.median([controller.planner.solve(decision.problem).elapsed_ms for _ in range(TIMED_PLANS)]))
-    period_ms = round(controller.period_steps * STEP_S * 1000)
+    period_ms = round(controller.period_s * 1000)
     return {"weights": str(weights.folder.resolve()), "plan_ms": plan_ms, "period_ms": period_ms}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from cubeplan.control.graph import RolloutStep
 from cubeplan.control.planner import Problem, Rollouts
-from cubeplan.control.signals import CHANGE_SIZE, CUBE_MOVE, PAST_CHANGE, State, change_between, remember
+from cubeplan.control.signals import CHANGE_SIZE, CUBE_MOVE, PAST_CHANGE, State, change_between, remember, stack
 from cubeplan.robot.commands import offset_command
 from cubeplan.robot.kinematics import by_finger, by_joint
 from cubeplan.robot.limits import LATENCY_STEPS, STEP_S
@@ -39,7 +39,7 @@ class SimulatorDynamics:
                     path.append(after)
                     costs[index] += cost
                 paths.append(path[1:])
-        return Rollouts(costs, [_stack(states) for states in zip(*paths, strict=True)])
+        return Rollouts(costs, [stack(states) for states in zip(*paths, strict=True)])
 
     def place(self, state: State) -> None:
         """The cube's speed is its mean over the last step."""
@@ -68,7 +68,3 @@ class SimulatorDynamics:
         after = self.advance(state, predicted.offsets_rad)
         # Corrected by exactly its error, the graph gives the cost of what really happened.
         return after, float(corrected(change_between(state, after) - predicted.change).single(state, residual).cost)
-
-
-def _stack(states: tuple[State, ...]) -> State:
-    return State(*(np.stack(parts, -1, dtype=np.float32) for parts in zip(*states, strict=True)))

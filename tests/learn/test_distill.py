@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from cubeplan.control.signals import GUIDE_SHAPES, RESIDUAL_SIZE, STATE_SHAPES
+from cubeplan.control.signals import GUIDE_SHAPES, RESIDUAL_SIZE, STATE_SHAPES, stack
 from cubeplan.control.weights import Weights, shipped_weights
 from cubeplan.errors import CubeplanError
 from cubeplan.learn.distillation.distill import METHODS, distill, fit_policy
 from cubeplan.learn.distillation.experience import Experience
-from cubeplan.learn.distillation.lessons import Lesson, Tutorial, stack
+from cubeplan.learn.distillation.lessons import Lesson, Tutorial
 from cubeplan.learn.symmetry import Turn
 from cubeplan.model.store import load_model
 from cubeplan.settings import load_settings
@@ -90,7 +90,7 @@ def squeezing_lessons(count=1500):
 def test_cloning_follows_the_advice_and_cql_the_costs(method, low, high):
     """CQL stops short of the best action, on the side of those that it saw."""
     settings = load_settings(None, ["distillation.updates=600", "distillation.policy.width=32"])
-    policy = fit_policy(METHODS[method], squeezing_lessons(), settings, seed=0)
+    policy = fit_policy(METHODS[method], Experience.of(squeezing_lessons(), 0.8), settings, seed=0)
     residuals, _ = policy(Experience.of(squeezing_lessons(3), 0.8).features)
     assert low < residuals[:, -1].mean() < high
     assert residuals[:, :-1].abs().mean() < 0.15

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from cubeplan.control.signals import PAST_OFFSETS
+from cubeplan.control.signals import PAST_OFFSETS, stack
 from cubeplan.control.weights import read_manifest
 from cubeplan.errors import CubeplanError
 from cubeplan.learn.collect import plan_episodes
 from cubeplan.learn.distillation.experience import Experience
-from cubeplan.learn.distillation.lessons import Lesson, Tutorial, stack
+from cubeplan.learn.distillation.lessons import Lesson, Tutorial
 from cubeplan.learn.distillation.objectives import ConservativeQ, Imitation
 from cubeplan.learn.examples import as_tensors
 from cubeplan.learn.optimise import Descent, on_device, require_device, seeded
@@ -63,7 +63,7 @@ def distill(
         for number, round_seed in enumerate(seeds.generate_state(plan.rounds).tolist()):
             policy_drives = method.policy_drives and number > 0
             if policy_drives:
-                model.policy = fit_policy(method, stack(lessons), settings, seed, report)
+                model.policy = fit_policy(method, Experience.of(stack(lessons), plan.discount), settings, seed, report)
             if policy_drives or number == 0:
                 weights = Path(scratch, str(number))
                 save_model(model, weights, None, {}, manifest.loading)
@@ -74,8 +74,8 @@ def distill(
                 on_episode()
 
     stacked = stack(lessons)
-    model.policy = fit_policy(method, stacked, settings, seed, report)
     experience = Experience.of(stacked, plan.discount)
+    model.policy = fit_policy(method, experience, settings, seed, report)
     with torch.no_grad():
         missed = (model.policy(experience.features)[0] - experience.advised).square().mean()
     result = Distilled(len(lessons), round(1 - float(missed / experience.advised.square().mean()), 3))
@@ -86,20 +86,19 @@ def distill(
     return result
 
 
-def fit_policy(method: Method, lessons: Lesson, settings: Settings, seed: int, report: Report = no_report) -> Policy:
+def fit_policy(
+    method: Method, experience: Experience, settings: Settings, seed: int, report: Report = no_report
+) -> Policy:
     plan, device = settings.distillation, settings.training.device
-    experience = Experience.of(lessons, plan.discount)
     policy = seeded(seed, lambda: Policy(plan.policy))
     policy.inputs.fit(experience.features)
     policy.values.fit(experience.values[:, None])
-    objective, generator = (
-        seeded(seed, lambda: method.objective(policy, plan)),
-        torch.Generator(device).manual_seed(seed),
-    )
+    objective = seeded(seed, lambda: method.objective(policy, plan))
+    generator = torch.Generator(device).manual_seed(seed)
     experience = Experience(*(part.to(device) for part in experience))
     with on_device(objective, device):
         descent = Descent(objective, plan.learning_rate, plan.updates)
         for update in range(plan.updates):
             descent.step(objective(experience.sample(settings.training.batch_size, generator), generator))
-            report(f"updates on {len(lessons.cost):,} lessons", update + 1, plan.updates)
+            report(f"updates on {experience.lesson_count:,} lessons", update + 1, plan.updates)
     return policy

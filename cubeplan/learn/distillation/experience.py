@@ -37,6 +37,10 @@ class Experience(NamedTuple):
             forms.append((features, advised, taken, lessons.cost, lessons.continues, features.roll(-1, 0), values))
         return cls(*(torch.cat([torch.asarray(part) for part in parts]) for parts in zip(*forms, strict=True)))
 
+    @property
+    def lesson_count(self) -> int:
+        return len(self.costs) // 3
+
     def sample(self, count: int, generator: torch.Generator) -> "Experience":
         rows = torch.randint(len(self.costs), (count,), generator=generator, device=self.costs.device)
         return Experience(*(part.index_select(0, rows) for part in self))

@@ -1,9 +1,8 @@
 """What the planner would do in the states of an episode, and what was done there and at what cost."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,11 +62,3 @@ class Tutorial:
         for index, ((leg, _, end_step), (next_leg, start_step, _)) in enumerate(pairwise(legs)):
             lessons[index] = lessons[index]._replace(continues=np.array((leg, end_step) == (next_leg, start_step)))
         return lessons
-
-
-def stack(lessons: Sequence[Any]) -> Any:
-    """From single lessons to one whose arrays have them along a last axis."""
-    first = lessons[0]
-    if isinstance(first, tuple):
-        return type(first)(*map(stack, zip(*lessons, strict=True)))
-    return np.stack(lessons, -1, dtype=np.float32)
