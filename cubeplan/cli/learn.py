@@ -12,6 +12,7 @@ import typer
 from cubeplan.cli.extras import needing_extra
 from cubeplan.cli.identify import Jobs, RobotName
 from cubeplan.cli.options import (
+    WORLD_HELP,
     AsJson,
     Assignments,
     Config,
@@ -57,7 +58,7 @@ def collect(
     ] = Behaviour.PLANNER,
     episodes: Annotated[int, typer.Option(min=1, max=100_000)] = 100,
     seed: Seed = 0,
-    world: Annotated[str | None, typer.Option(metavar="nominal|rough|FILE", show_default="random ones")] = None,
+    world: Annotated[str | None, typer.Option(metavar="NAME|FILE", help=WORLD_HELP, show_default="random ones")] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     weights: WeightsFolder = None,

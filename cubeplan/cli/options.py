@@ -35,7 +35,8 @@ Level4Episodes = Annotated[
 ]
 Steps = Annotated[int, typer.Option(min=100, max=300_000, help="An episode's length, in steps of 1 ms.")]
 WORLD_NAMES = "nominal, rough, hardware, worn"  # A test keeps this true, as importing the worlds would slow `--help`.
-WorldName = Annotated[str, typer.Option("--world", metavar="NAME|FILE", help=f"Physics and camera: {WORLD_NAMES}.")]
+WORLD_HELP = f"Physics and camera: {WORLD_NAMES}."
+WorldName = Annotated[str, typer.Option("--world", metavar="NAME|FILE", help=WORLD_HELP)]
 Workers = Annotated[int | None, typer.Option(min=1, max=1024, help="Processes to use.", show_default="all cores")]
 Scheduler = Annotated[str | None, typer.Option(metavar="tcp://HOST:PORT", help="Run episodes on this Dask cluster.")]
 UserController = Annotated[str | None, typer.Option(metavar="FILE.py:NAME", help="Score your own controller.")]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cubeplan.cli.extras import needing_extra
 from cubeplan.cli.options import (
     AsJson,
     Assignments,
@@ -61,11 +62,12 @@ def simulate(
     assignments: Assignments = None,
 ) -> None:
     """Run one episode in simulation, under the real driver's rules and delays."""
-    from cubeplan.control.weights import find_weights
-    from cubeplan.experiments.evaluation import episode_row
-    from cubeplan.sim.dry_run import dry_run
-    from cubeplan.sim.episode import Episode
-    from cubeplan.sim.world import load_world
+    with needing_extra("sim"):
+        from cubeplan.control.weights import find_weights
+        from cubeplan.experiments.evaluation import episode_row
+        from cubeplan.sim.dry_run import dry_run
+        from cubeplan.sim.episode import Episode
+        from cubeplan.sim.world import load_world
 
     check_controller(controller, assignments, device, weights, config)
     settings, level = settings_from(config, assignments, planner=device), (difficulty or Level.FOUR).difficulty
@@ -107,11 +109,12 @@ def evaluate(
     assignments: Assignments = None,
 ) -> None:
     """Score many simulated episodes in parallel."""
-    from cubeplan.control.weights import find_weights
-    from cubeplan.experiments.csv_rows import try_csv, write_csv
-    from cubeplan.experiments.evaluation import episode_row, evaluation_episodes, run_evaluation
-    from cubeplan.experiments.many_boxes import box_columns, success_by_box, with_random_boxes
-    from cubeplan.sim.world import load_world
+    with needing_extra("sim"):
+        from cubeplan.control.weights import find_weights
+        from cubeplan.experiments.csv_rows import try_csv, write_csv
+        from cubeplan.experiments.evaluation import episode_row, evaluation_episodes, run_evaluation
+        from cubeplan.experiments.many_boxes import box_columns, success_by_box, with_random_boxes
+        from cubeplan.sim.world import load_world
 
     check_controller(controller, assignments, device, weights, config)
     settings, pool = settings_from(config, assignments, planner=device), choose_workers(workers, scheduler)

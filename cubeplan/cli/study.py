@@ -55,11 +55,12 @@ def study(
     assignments: Assignments = None,
 ) -> None:
     """Score each value of a setting on the same seeds. Episodes are kept in DIR, and only missing ones are run."""
-    from cubeplan.experiments.study.folder import was_begun_by_other_code
-    from cubeplan.experiments.study.run import EPISODES_FILE, PLOT_FILE, SUMMARY_FILE, Study, UnsavedResultsError
-    from cubeplan.experiments.study.stored import stored_sweep
-    from cubeplan.experiments.study.sweep import plan_sweep
-    from cubeplan.sim.world import load_world
+    with needing_extra("sim"):
+        from cubeplan.experiments.study.folder import was_begun_by_other_code
+        from cubeplan.experiments.study.run import EPISODES_FILE, PLOT_FILE, SUMMARY_FILE, Study, UnsavedResultsError
+        from cubeplan.experiments.study.stored import stored_sweep
+        from cubeplan.experiments.study.sweep import plan_sweep
+        from cubeplan.sim.world import load_world
 
     check_controller(controller, assignments, weights, config)
     pool, levels = choose_workers(workers, scheduler), choose_levels(difficulty)
