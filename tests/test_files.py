@@ -85,3 +85,18 @@ def test_the_draft_of_a_killed_run_does_not_block_the_next(tmp_path):
     with new_folder(tmp_path) as draft:
         (draft / "a").touch()
     assert (tmp_path / "a").exists()
+
+
+def test_a_file_that_appeared_meanwhile_is_kept(tmp_path):
+    with pytest.raises(CubeplanError, match="already exists"), new_file(tmp_path / "a") as draft:
+        draft.write_text("slower")
+        (tmp_path / "a").write_text("first")
+    assert [child.read_text() for child in tmp_path.iterdir()] == ["first"]
+
+
+def test_two_commands_do_not_mix_their_files_in_one_folder(tmp_path):
+    with pytest.raises(CubeplanError, match="is not empty"), new_folder(tmp_path) as slower:
+        (slower / "a").write_text("slower")
+        with new_folder(tmp_path) as first:
+            (first / "a").write_text("first")
+    assert [child.read_text() for child in tmp_path.iterdir()] == ["first"]
