@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Summarise, export, replay, report and view job logs.", no_args_is_help=True)
 
-JobPath = Annotated[Path, typer.Argument(metavar="JOB", help="A job folder, or a robot log on its own.")]
+JobPath = Annotated[Path, typer.Argument(metavar="JOB", help="A job folder, a robot log, or a public job.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 
 
 @app.command()
 def summary(
-    jobs: Annotated[list[Path], typer.Argument(metavar="JOB...", help="Job folders, folders of jobs, or robot logs.")],
+    jobs: Annotated[list[Path], typer.Argument(metavar="JOB...", help="Jobs, folders of jobs, or public datasets.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print a list with an object a job.")] = False,
     job_object: JobObject = None,
 ) -> None:

@@ -45,7 +45,7 @@ JobObject = Annotated[
     typer.Option(
         "--object",
         metavar="X Y Z KG",
-        help="Sides in metres and mass, for jobs without records.",
+        help="Sides in metres and mass, for jobs that do not name their object.",
         show_default="the cube",
     ),
 ]

@@ -41,6 +41,15 @@ class CameraLog:
     def __len__(self) -> int:
         return len(self.published_s)
 
+    @property
+    def is_seen(self) -> Array:
+        """[n], the frames in which the tracker found the object. In the others it repeats a pose, or has none."""
+        return has_pose(self.raw_pose) & (self.raw_pose[:, CONFIDENCE] > 0)
+
+    @property
+    def has_images(self) -> bool:
+        return min(self.image_shape) > PLACEHOLDER_SIDE
+
     def frame_at(self, time_s: Array) -> Array:
         """The newest frame published by each time, or -1 before the first."""
         # In milliseconds, as stored: rounding then cannot move a frame that is published exactly at a step.

@@ -62,6 +62,8 @@ def _verdict(names: Sequence[str], jobs: Sequence[Job], summaries: Sequence[Summ
     goals = [job.goal and job.goal.to_portal() for job in jobs]
     if goals[0] != goals[1]:
         yield "The goals differ, which alone can explain a difference."
+    if first.object != second.object:
+        yield f"The objects differ: {first.object}, against {second.object}."
 
 
 def _rows(columns: Sequence[Mapping[str, str]]) -> list[Row]:

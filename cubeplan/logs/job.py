@@ -3,12 +3,14 @@
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from cubeplan.errors import CubeplanError
 from cubeplan.files import AnyPath, new_file
+from cubeplan.logs.assumed_object import CUBOID_ADVICE
 from cubeplan.logs.camera_log import CameraLog, read_camera_log, read_frames, write_camera_log
 from cubeplan.logs.files import MAX_JSON_BYTES, blaming, open_log
 from cubeplan.logs.public import offline_rl, rrc2020
@@ -17,7 +19,8 @@ from cubeplan.logs.robot_binary import read_robot_binary, write_robot_binary
 from cubeplan.logs.robot_log import RobotLog
 from cubeplan.logs.robot_text import FIRST_COLUMN, read_robot_text
 from cubeplan.spatial import Array
-from cubeplan.task.box import CUBE, Box
+from cubeplan.task.box import CUBE, CUBOID, Box
+from cubeplan.task.box_range import parse_box
 from cubeplan.task.goal import Goal, goal_from_portal
 from cubeplan.task.portal_json import parse_json
 
@@ -84,7 +87,7 @@ def read_job(folder: AnyPath, box: Box = CUBE) -> Job:
     """Read everything but the images. Only the robot's log has to be there, and it may be given instead of a folder.
 
     So may a job of the 2020 dataset, `ID.zip`, or an episode of a 2022 dataset, `NAME.zarr/NUMBER`.
-    The object is the one that the job's records name, or else `box`.
+    The object is the one that the job's records or its `info.json` name, or else `box`.
     """
     folder = Path(folder)
     if rrc2020.is_archive(folder):
@@ -102,13 +105,18 @@ def read_job(folder: AnyPath, box: Box = CUBE) -> Job:
             box=box,
         )
     if folder.is_file():
+        if folder.name in (CAMERA_FILE, GOAL_FILE, INFO_FILE, REPORT_FILE):
+            raise CubeplanError(f"{folder}: only a part of a job; name its folder")
         return Job(_read_robot_log(folder)[0], CameraLog.empty(), goal=None, box=box)
-    robot_path, box = _find_robot_log(folder), recorded_box(folder) or box
-    portal_goal = _read_json(folder / GOAL_FILE)
-    with blaming(folder / GOAL_FILE):
-        goal = goal_from_portal(portal_goal, box=box)
+    robot_path = _find_robot_log(folder)
     report = _read_fields(folder / REPORT_FILE, backend_error=bool, user_returncode=int)
-    info = _read_fields(folder / INFO_FILE, robot_name=str, git_revision=str)
+    info = _read_fields(folder / INFO_FILE, robot_name=str, git_revision=str, object=dict)
+    if simulated := info.pop("object", None):
+        with blaming(folder / INFO_FILE):
+            box = parse_box(simulated.get("size_m"), simulated.get("mass_kg"))
+    portal_goal, box = _read_json(folder / GOAL_FILE), recorded_box(folder) or box
+    with blaming(folder / GOAL_FILE):
+        goal = _parse_goal(portal_goal, box)
     robot, is_2020 = _read_robot_log(robot_path)
     if is_2020 is None:  # The text form has not changed, but only 2020's portal put the difficulty at the top.
         is_2020 = isinstance(portal_goal, dict) and "difficulty" in portal_goal
@@ -143,7 +151,12 @@ def write_job(folder: AnyPath, job: Job) -> None:
         write_camera_log(draft, job.camera)
     documents: dict[str, dict[str, Any]] = {
         GOAL_FILE: {"goal": job.goal.to_portal() if job.goal else None},
-        INFO_FILE: {"git_revision": job.git_revision, "robot_name": job.robot_name, "timestamp": time.asctime()},
+        INFO_FILE: {
+            "git_revision": job.git_revision,
+            "robot_name": job.robot_name,
+            "timestamp": time.asctime(),
+            "object": asdict(job.box),  # Not the portal's. A user's controller leaves no records that would name it.
+        },
         REPORT_FILE: {"backend_error": job.backend_error, "user_returncode": job.user_returncode},  # Last, as there.
     }
     for name, document in documents.items():
@@ -167,6 +180,17 @@ def _find_robot_log(folder: Path) -> Path:
     if folder.is_dir():
         raise CubeplanError(f"{folder}: not a job folder, as it has no {ROBOT_FILE}")
     raise CubeplanError(f"{folder}: no such file or folder")
+
+
+def _parse_goal(portal_goal: Any, box: Box) -> Goal | None:
+    try:
+        return goal_from_portal(portal_goal, box=box)
+    except CubeplanError as error:
+        advice = ""
+        with suppress(CubeplanError):
+            goal_from_portal(portal_goal, box=CUBOID)
+            advice = f"; {CUBOID_ADVICE}"
+        raise CubeplanError(f"{error}{advice}") from None
 
 
 def _read_robot_log(path: Path) -> tuple[RobotLog, bool | None]:

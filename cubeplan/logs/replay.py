@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from cubeplan.control.runtime.records import Record
 from cubeplan.files import AnyPath
-from cubeplan.logs.camera_log import CONFIDENCE, PLACEHOLDER_SIDE, POSITION, XYZW, has_pose
+from cubeplan.logs.camera_log import CONFIDENCE, POSITION, XYZW, has_pose
 from cubeplan.logs.job import Job, read_images
 from cubeplan.logs.scene import BACKGROUND, FAINT, FROM_ABOVE, FROM_THE_SIDE, INK, Scene, draw_scene
 from cubeplan.logs.scoring import score_job
@@ -31,8 +31,7 @@ def write_replay(
 ) -> None:
     """Show every hundredth step, or fewer at a higher `speed`."""
     rows, frames = _moments(job, round(speed / FRAMES_PER_S / STEP_S))
-    has_images = min(job.camera.image_shape) > PLACEHOLDER_SIDE
-    images = _camera_panels(folder, frames) if has_images else repeat([])
+    images = _camera_panels(folder, frames) if job.camera.has_images else repeat([])
     status = _StatusPanel(job, records)
     with video_writer(path, FRAMES_PER_S, overwrite) as append:
         for row, frame, camera_panels in zip(rows, frames, images, strict=False):

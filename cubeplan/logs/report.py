@@ -76,6 +76,7 @@ def headlines(summary: Summary) -> Iterator[tuple[str, str]]:
 
 
 def _details(job: Job, summary: Summary, records: Sequence[Record]) -> Iterator[tuple[str, str]]:
+    yield "Object", str(job.box)
     if job.goal and len(job.goal.positions_m) > 1:
         yield "Goal", f"{len(job.goal.positions_m)} positions in turn"
     elif job.goal:

@@ -10,6 +10,7 @@ import numpy as np
 from cubeplan.control.runtime.records import Record
 from cubeplan.errors import CubeplanError
 from cubeplan.files import AnyPath
+from cubeplan.logs.assumed_object import doubt_about
 from cubeplan.logs.camera_log import CONFIDENCE, has_pose
 from cubeplan.logs.job import Job
 from cubeplan.logs.public.rrc2020 import is_archive
@@ -19,6 +20,7 @@ from cubeplan.logs.why.calibration import Calibration, figures_of, last_calibrat
 from cubeplan.logs.why.causes import Cause, blame_steps, count_points
 from cubeplan.logs.why.events import Event, find_events
 from cubeplan.logs.why.story import tell_story
+from cubeplan.task.box import Box
 from cubeplan.task.goal import Difficulty
 
 _FIRST_VERSION_WITH_EVENTS = 2
@@ -33,6 +35,7 @@ class Summary:
     duration_s: float
     camera_frames: int
     difficulty: Difficulty | None
+    object: Box
     score: float | None
     scored_pose: str
     final_distance_m: float | None
@@ -88,6 +91,7 @@ def summarise(path: AnyPath, job: Job, records: Sequence[Record] | None = None) 
         duration_s=float(robot.time_s[-1] - robot.time_s[0]),
         camera_frames=len(camera),
         difficulty=job.goal.difficulty if job.goal else None,
+        object=job.box,
         score=scoring.score if scoring else None,
         scored_pose="raw" if job.scored_on_raw_pose else "filtered",
         final_distance_m=float(scoring.distance_m[-1]) if scoring else None,
@@ -158,6 +162,8 @@ def _score_notes(path: Path, job: Job, scoring: Scoring | None) -> Iterator[str]
             f"{scoring.borrowed.sum():,} steps have no usable cube pose, which the platform's scorer rejects. "
             "Here they take the last usable pose, or else the first."
         )
+    if doubt := doubt_about(job.box, job.camera):
+        yield f"The {doubt}."
     yield from _silence_notes(job)
     if scoring and (blind := int((scoring.pose[:, CONFIDENCE] == 0).sum())):
         yield f"{blind:,} steps are scored on a pose of confidence 0, as on the platform."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cubeplan.control.runtime.records import Record
-from cubeplan.logs.camera_log import CONFIDENCE, POSITION, XYZW, has_pose
+from cubeplan.logs.camera_log import POSITION, XYZW, has_pose
 from cubeplan.logs.job import Job
 from cubeplan.spatial import Array, angle_between, rotation_from_xyzw
 
@@ -33,8 +33,7 @@ def compare_with_camera(job: Job, records: Sequence[Record]) -> tuple[Array, Arr
         return np.empty(0), np.empty((0, 3)), np.empty(0)
     captured = capture_steps(job)
     nearest = np.searchsorted((steps[1:] + steps[:-1]) / 2, captured)
-    paired = has_pose(camera.raw_pose) & (camera.raw_pose[:, CONFIDENCE] > 0)
-    paired &= np.abs(captured - steps[nearest]) <= _FARTHEST_STEPS
+    paired = camera.is_seen & (np.abs(captured - steps[nearest]) <= _FARTHEST_STEPS)
     seen, captured = camera.raw_pose[paired], captured[paired]
     positions_m = np.column_stack([np.interp(captured, steps, values) for values in estimates[:, POSITION].T])
     rotations = (rotation_from_xyzw(poses[:, XYZW].T) for poses in (seen, estimates[nearest[paired]]))

@@ -65,6 +65,7 @@ CASES = [
     ("goal.json", HTML, "not valid JSON"),
     ("goal.json", b'{"difficulty": 7}', "difficulty must be"),
     ("goal.json", b" " * 2**21, "over the limit"),
+    ("info.json", b'{"object": {"size_m": [1]}}', "expected three sides"),
     ("report.json", b"[]", "expected a JSON object"),
     ("report.json", b'{"backend_error": "false"}', "backend_error must be"),
 ]
@@ -98,6 +99,8 @@ def test_paths_that_hold_no_log(tmp_path):
     (tmp_path / "error_report.txt").write_text("build failed")
     with pytest.raises(CubeplanError, match=r"see its error_report\.txt"):
         read_job(tmp_path)
+    with pytest.raises(CubeplanError, match="name its folder"):
+        read_job(make_job(tmp_path) / "camera_data.dat")
 
 
 @pytest.mark.parametrize("version", range(1, RECORDS_FORMAT_VERSION + 1))

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cubeplan.errors import CubeplanError
 from cubeplan.logs.job import find_jobs, read_job, read_jobs, write_job
+from cubeplan.task.box import CUBE, CUBOID
 from tests.logs.portal_files import (
     GOAL,
     RESTING,
@@ -147,3 +148,18 @@ def test_an_unfinished_download_is_no_job_unless_it_is_named(tmp_path):
     whole, partial = make_job(tmp_path / "17"), make_job(tmp_path / ".18.partial")
     assert find_jobs([tmp_path]) == [whole]
     assert find_jobs([partial]) == [partial]
+
+
+@pytest.mark.parametrize(("written", "assumed"), [(CUBOID, CUBE), (CUBE, CUBOID)])
+def test_a_written_job_keeps_its_object_without_records(tmp_path, written, assumed):
+    write_job(tmp_path / "copy", read_job(make_job(tmp_path / "original"), written))
+    job = read_job(tmp_path / "copy", assumed)
+    assert job.box == job.goal.box == written
+
+
+@pytest.mark.parametrize(("height_m", "advised"), [(0.01, True), (0.2, False)])
+def test_a_goal_that_only_the_cuboid_can_have_says_how_to_name_it(tmp_path, height_m, advised):
+    (make_job(tmp_path) / "goal.json").write_text(json.dumps({"difficulty": 1, "goal": {"position": [0, 0, height_m]}}))
+    with pytest.raises(CubeplanError, match=r"the height must be from 0\.0325") as error:
+        read_job(tmp_path)
+    assert ("--object 0.02 0.08 0.02 0.016" in str(error.value)) == advised

@@ -138,6 +138,14 @@ def test_bad_records_leave_the_score_alone(tmp_path):
     assert "format version 99" in summary.notes[0]
 
 
+@pytest.mark.parametrize(("option", "side_m"), [("", 0.065), ("--object 0.02 0.08 0.02 0.016", 0.02)])
+def test_an_object_that_lies_too_low_for_the_cube_is_noted(tmp_path, option, side_m):
+    make_job(tmp_path, camera=camera_bytes([[0, 0, 0.01, 0, 0, 0, 1, 1]] * 6), difficulty=4)
+    (job,) = json.loads(CliRunner().invoke(app, ["logs", "summary", str(tmp_path), "--json", *option.split()]).stdout)
+    assert job["object"]["size_m"][0] == side_m
+    assert ["height of 10 mm, too low" in note for note in job["notes"]] == [True] * (not option)
+
+
 def test_an_aborted_job(tmp_path):
     make_job(tmp_path, robot_bytes(range(40), errors={39: b"too slow"}, repetitions={5: 1, 6: 2}))
     (tmp_path / "report.json").write_text('{"backend_error": true}')

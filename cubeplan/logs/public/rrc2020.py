@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from cubeplan.errors import CubeplanError
-from cubeplan.logs.camera_log import CONFIDENCE, MAX_FRAMES, MAX_IMAGE_SIDE, CameraLog
+from cubeplan.logs.assumed_object import doubt_about
+from cubeplan.logs.camera_log import MAX_FRAMES, MAX_IMAGE_SIDE, CameraLog
 from cubeplan.logs.public.publication import publication_times_s
 from cubeplan.logs.public.stores import plain_shape, reading_store
 from cubeplan.logs.robot_log import MAX_STEPS, Actions, RobotLog
@@ -19,7 +20,6 @@ from cubeplan.task.goal import Goal, goal_from_portal
 
 _POSE_WIDTHS = {"position": 3, "orientation": 4, "confidence": 1}
 _LATEST_S = 1e11  # A greater Unix time is in milliseconds. The platform uses both units.
-_THINNER = 0.6  # Phase 3's cuboid rests at 0.3 of the cube's height.
 
 
 def is_archive(path: Path) -> bool:
@@ -31,12 +31,8 @@ def read_archive(path: Path, box: Box) -> tuple[RobotLog, CameraLog, Goal | None
     with _open(path) as group:
         robot = _robot_log(group)
         camera = _camera_log(group, robot.time_s)
-        heights_m = camera.raw_pose[camera.raw_pose[:, CONFIDENCE] > 0, 2][:10]
-        if len(heights_m) and np.median(heights_m) < _THINNER * box.lowest_height_m:
-            raise CubeplanError(
-                f"its object starts at a height of {np.median(heights_m) * 1000:.0f} mm, so it is not the cube; "
-                "for phase 3's cuboid, give --object 0.02 0.08 0.02 0.016, or to `retrain` the `object` settings"
-            )
+        if doubt := doubt_about(box, camera):
+            raise CubeplanError(f"its {doubt}")
         goal, name = group.attrs.get("goal"), group.attrs.get("robot_name")
         has_level = isinstance(goal, dict) and "difficulty" in goal
         return robot, camera, goal_from_portal(goal, box=box) if has_level else None, name and str(name)

@@ -12,7 +12,7 @@ import rerun.blueprint as layout
 from cubeplan.control.runtime.records import Record
 from cubeplan.errors import CubeplanError
 from cubeplan.files import AnyPath, new_file
-from cubeplan.logs.camera_log import CONFIDENCE, PLACEHOLDER_SIDE
+from cubeplan.logs.camera_log import CONFIDENCE
 from cubeplan.logs.job import Job, read_images
 from cubeplan.logs.replay import demosaic
 from cubeplan.logs.scoring import score_job
@@ -35,7 +35,7 @@ def write_recording(
 ) -> None:
     if Path(path).suffix.lower() != ".rrd":
         raise CubeplanError(f"{path}: a recording's name must end in .rrd")
-    curves, has_images = list(_curves(job, records)), min(job.camera.image_shape) > PLACEHOLDER_SIDE
+    curves, has_images = list(_curves(job, records)), job.camera.has_images
     with new_file(path, overwrite) as draft, rr.RecordingStream("cubeplan") as recording:
         recording.save(draft, default_blueprint=_layout([title for title, *_ in curves], has_images))
         recording.set_log_time_enabled(False)

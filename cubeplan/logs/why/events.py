@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from cubeplan.control.runtime.records import Record
-from cubeplan.logs.camera_log import CONFIDENCE, has_pose
+from cubeplan.logs.camera_log import has_pose
 from cubeplan.logs.job import Job
 from cubeplan.logs.robot_log import RobotLog
 from cubeplan.logs.scoring import Scoring
@@ -92,7 +92,6 @@ def _camera_gaps(job: Job) -> list[Span]:
     camera, time_s = job.camera, job.robot.time_s
     if not has_pose(camera.raw_pose).any():
         return []  # The job ran no tracker.
-    is_seen = has_pose(camera.raw_pose) & (camera.raw_pose[:, CONFIDENCE] > 0)
-    seen_s = np.sort(np.append(camera.published_s[is_seen], time_s[0]))
+    seen_s = np.sort(np.append(camera.published_s[camera.is_seen], time_s[0]))
     age_s = time_s - seen_s[(np.searchsorted(seen_s, time_s, side="right") - 1).clip(min=0)]
     return spans_of(age_s > _FRAME_PERIOD_S, least=round((_CAMERA_GAP_S - _FRAME_PERIOD_S) / STEP_S))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cubeplan.logs.camera_log import CONFIDENCE, POSITION, XYZW, has_pose
+from cubeplan.logs.camera_log import POSITION, XYZW
 from cubeplan.logs.job import Job
 from cubeplan.robot.contact import Contacts, find_contacts
 from cubeplan.robot.kinematics import Fingers, by_joint
@@ -27,8 +27,7 @@ class Sightings(NamedTuple):
 
 def find_sightings(job: Job) -> Sightings:
     camera, time_s = job.camera, job.robot.time_s
-    is_seen = has_pose(camera.raw_pose) & (camera.raw_pose[:, CONFIDENCE] > 0)
-    is_seen &= (camera.captured_s >= time_s[0]) & (camera.captured_s <= time_s[-1])
+    is_seen = camera.is_seen & (camera.captured_s >= time_s[0]) & (camera.captured_s <= time_s[-1])
     poses, seen_s = camera.raw_pose[is_seen], np.maximum.accumulate(camera.captured_s[is_seen])
     rows = np.searchsorted(time_s, seen_s).clip(max=len(time_s) - 1)
     position_m, rotation = poses[:, POSITION].T, rotation_from_xyzw(poses[:, XYZW].T)
