@@ -15,6 +15,8 @@ from cubeplan.cli.options import JobObject, box_from
 from cubeplan.errors import CubeplanError
 
 if TYPE_CHECKING:
+    from cubeplan.control.runtime.records import Record
+    from cubeplan.logs.job import Job
     from cubeplan.logs.summary import Summary
 
 app = typer.Typer(help="Summarise, export, replay, report and view job logs.", no_args_is_help=True)
@@ -69,13 +71,10 @@ def replay(
     job_object: JobObject = None,
 ) -> None:
     """Write a video of the cameras' images, the fingers, the cube and its goal."""
-    from cubeplan.logs.job import read_job
-    from cubeplan.logs.records import read_records
-
     with needing_extra("show"):
         from cubeplan.logs.replay import write_replay
 
-    write_replay(job, read_job(job, box_from(job_object)), read_records(job), output, speed, overwrite)
+    write_replay(job, *_read(job, job_object), output, speed, overwrite)
     typer.echo(f"Wrote {output}")
 
 
@@ -88,9 +87,6 @@ def report(
     job_object: JobObject = None,
 ) -> None:
     """Write one self-contained HTML page: what cost the most, and charts."""
-    from cubeplan.logs.job import read_job
-    from cubeplan.logs.records import read_records
-
     with needing_extra("show"):
         from cubeplan.logs.comparison import write_comparison
         from cubeplan.logs.report import write_report
@@ -98,7 +94,7 @@ def report(
     if against:
         write_comparison(job, against, output, overwrite, box_from(job_object))
     else:
-        write_report(job, read_job(job, box_from(job_object)), read_records(job), output, overwrite)
+        write_report(job, *_read(job, job_object), output, overwrite)
     typer.echo(f"Wrote {output}")
 
 
@@ -110,18 +106,28 @@ def view(
     job_object: JobObject = None,
 ) -> None:
     """Open a job in Rerun: the robot, the object, its goal, plans, images and curves on one timeline."""
-    from cubeplan.logs.job import read_job
-    from cubeplan.logs.records import read_records
-
     with needing_extra("view"):
         from cubeplan.logs.view.recording import write_recording
         from cubeplan.logs.view.viewer import show_job
 
     if output:
-        write_recording(job, read_job(job, box_from(job_object)), read_records(job), output, overwrite)
+        write_recording(job, *_read(job, job_object), output, overwrite)
         typer.echo(f"Wrote {output}")
     else:
-        show_job(job, read_job(job, box_from(job_object)), read_records(job))
+        show_job(job, *_read(job, job_object))
+
+
+def _read(path: Path, job_object: JobObject) -> "tuple[Job, list[Record]]":
+    """Damaged records must not cost the rest of a job."""
+    from cubeplan.logs.job import read_job
+    from cubeplan.logs.records import read_records
+
+    job = read_job(path, box_from(job_object))
+    try:
+        return job, read_records(path)
+    except CubeplanError as error:
+        typer.echo(f"warning: {error}; going on without the controller's records", err=True)
+        return job, []
 
 
 def _print_table(summaries: Sequence["Summary"]) -> None:

@@ -4,14 +4,13 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
+from cubeplan.errors import CubeplanError
 from cubeplan.files import AnyPath
 from cubeplan.logs.charts.canvas import TimeAxis
 from cubeplan.logs.charts.causes import causes_chart
 from cubeplan.logs.charts.pair import pair_charts
 from cubeplan.logs.job import Job, read_job
-from cubeplan.logs.records import read_records
 from cubeplan.logs.records_header import read_records_header
 from cubeplan.logs.report import headlines, write_page
 from cubeplan.logs.summary import Summary, summarise
@@ -27,11 +26,11 @@ def write_comparison(first: AnyPath, second: AnyPath, path: AnyPath, overwrite: 
     names = [folder.resolve().name for folder in folders]
     names = list(map(str, folders)) if names[0] == names[1] else names
     jobs = [read_job(folder, box) for folder in folders]
-    summaries = [summarise(folder, job, read_records(folder)) for folder, job in zip(folders, jobs, strict=True)]
+    summaries = [summarise(folder, job) for folder, job in zip(folders, jobs, strict=True)]
     pairs = list(zip(names, jobs, summaries, strict=True))
     axis = TimeAxis(min(int(job.robot.step[0]) for job in jobs), max(int(job.robot.step[-1]) for job in jobs) + 1)
     causes = (causes_chart(f"Where the points went: {name}", job, summary, axis) for name, job, summary in pairs)
-    ran = [dict(_flattened(read_records_header(folder))) for folder in folders]
+    ran = [dict(_what_ran(folder)) for folder in folders]
     tables = {
         "Result": _rows([dict(headlines(summary)) for summary in summaries]),
         "Points lost": _rows([{NAMES[c.kind]: f"{c.points:,.0f}" for c in summary.causes} for summary in summaries]),
@@ -71,8 +70,12 @@ def _rows(columns: Sequence[Mapping[str, str]]) -> list[Row]:
     return [(label, first.get(label, "-"), second.get(label, "-")) for label in {**first, **second}]
 
 
-def _flattened(header: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def _what_ran(folder: Path) -> Iterator[tuple[str, str]]:
     """The weights, and each setting by the name that `--set` takes."""
+    try:
+        header = read_records_header(folder)
+    except CubeplanError:  # The job's notes say so.
+        return
     if "weights_sha256" in header:
         yield "weights", json.dumps(header["weights_sha256"])
     for section, values in header.get("settings", {}).items():

@@ -10,6 +10,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cubeplan.control.runtime.records import Record
+from cubeplan.errors import CubeplanError
 from cubeplan.files import AnyPath, new_file
 from cubeplan.logs.charts.canvas import LEFT_EDGE, RIGHT_EDGE, STYLE, Chart, TimeAxis
 from cubeplan.logs.charts.causes import causes_chart
@@ -19,15 +20,9 @@ from cubeplan.logs.summary import Summary, summarise
 from cubeplan.logs.why.calibration import figures_of
 from cubeplan.robot.limits import STEP_S
 
-_MAX_WARNINGS = 20
-
 
 def write_report(folder: AnyPath, job: Job, records: Sequence[Record], path: AnyPath, overwrite: bool = False) -> None:
     summary, axis = summarise(folder, job, records), TimeAxis(int(job.robot.step[0]), int(job.robot.step[-1]) + 1)
-    warnings: dict[str, list[int]] = {}
-    for record in records:
-        if record.warning:
-            warnings.setdefault(record.warning, []).append(record.step)
     write_page(
         "report.html",
         path,
@@ -39,8 +34,6 @@ def write_report(folder: AnyPath, job: Job, records: Sequence[Record], path: Any
         headlines=list(headlines(summary)),
         figures=list(figures_of(summary.calibration, job.box)),
         details=list(_details(job, summary, records)),
-        warnings=list(warnings.items())[:_MAX_WARNINGS],
-        more_warnings=max(len(warnings) - _MAX_WARNINGS, 0),
         has_records=bool(records),
     )
 
@@ -49,6 +42,8 @@ def write_page(
     template: str, path: AnyPath, overwrite: bool, axis: TimeAxis, charts: Iterable[Chart], **content: Any
 ) -> None:
     """`charts` should be lazy: they are drawn here, in the report's style, once `path` is known to be free."""
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise CubeplanError(f"{path}: a report's name must end in .html")
     environment = Environment(
         loader=PackageLoader("cubeplan.logs", "pages"), autoescape=True, undefined=StrictUndefined
     )

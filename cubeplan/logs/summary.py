@@ -24,6 +24,7 @@ from cubeplan.task.box import Box
 from cubeplan.task.goal import Difficulty
 
 _FIRST_VERSION_WITH_EVENTS = 2
+_MAX_WARNINGS = 10
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Summary:
         return ", ".join(faults) or ("unknown" if self.backend_error is None else "ok")
 
 
-def summarise(path: AnyPath, job: Job, records: Sequence[Record] | None = None) -> Summary:
+def summarise(path: AnyPath, job: Job, records: Sequence[Record] = ()) -> Summary:
     """It reads the job's records, unless it is given them."""
     robot, camera, scoring = job.robot, job.camera, score_job(job)
     header, records, record_notes = _read_records(path, records)
@@ -81,7 +82,9 @@ def summarise(path: AnyPath, job: Job, records: Sequence[Record] | None = None) 
         record_notes += [
             "The job ignored its goal, because exploration was on. Its score says nothing of the controller."
         ]
-    events, calibration, causes, explanation = find_events(job, scoring, records), last_calibration(records), [], []
+    has_events = header.get("format_version", 0) >= _FIRST_VERSION_WITH_EVENTS
+    events = find_events(job, scoring, records if has_events else [])
+    calibration, causes, explanation = last_calibration(records), [], []
     if scoring:
         causes = count_points(blame_steps(job, scoring, events, explored), scoring, events)
         explanation = tell_story(job, scoring, events, causes, list(figures_of(calibration, job.box)))
@@ -117,20 +120,29 @@ def summarise(path: AnyPath, job: Job, records: Sequence[Record] | None = None) 
     )
 
 
-def _read_records(
-    path: AnyPath, records: Sequence[Record] | None
-) -> tuple[dict[str, Any], Sequence[Record], list[str]]:
-    """Their header, the records, and a note. Bad records do not spoil the score, which does not need them."""
+def _read_records(path: AnyPath, records: Sequence[Record]) -> tuple[dict[str, Any], Sequence[Record], list[str]]:
+    """Their header, the records, and notes. Bad records do not spoil the score, which does not need them."""
     header: dict[str, Any] = {}
     try:
-        header = read_records_header(path)
-        if header.get("format_version", 0) < _FIRST_VERSION_WITH_EVENTS:
-            return header, [], []
-        from cubeplan.logs.records import read_records  # It needs pydantic, which is slow to import.
+        if (header := read_records_header(path)) and not records:
+            from cubeplan.logs.records import read_records  # It needs pydantic, which is slow to import.
 
-        return header, read_records(path) if records is None else records, []
+            records = read_records(path)
     except CubeplanError as error:
         return header, [], [f"The controller's records cannot be read: {error}"]
+    return header, records, list(_warning_notes(records))
+
+
+def _warning_notes(records: Sequence[Record]) -> Iterator[str]:
+    topics: dict[str, list[Record]] = {}
+    for record in records:
+        if record.warning:
+            topics.setdefault(record.warning.partition("(")[0], []).append(record)  # Details are in brackets.
+    for first, *others in list(topics.values())[:_MAX_WARNINGS]:
+        again = f" and at {len(others):,} more" if others else ""
+        yield f"The controller warned at step {first.step:,}{again}: {first.warning!r:.500}"
+    if len(topics) > _MAX_WARNINGS:
+        yield f"{len(topics) - _MAX_WARNINGS:,} other warnings are in the job's records."
 
 
 def _robot_notes(job: Job) -> Iterator[str]:

@@ -95,7 +95,7 @@ def test_a_bare_robot_log_works_and_outputs_are_replaced_only_on_request(tmp_pat
     assert set(tmp_path.iterdir()) == {log, output}
 
 
-@pytest.mark.parametrize("command", ["export", "replay"])
+@pytest.mark.parametrize("command", ["export", "replay", "report"])
 def test_an_unknown_suffix_is_refused(tmp_path, command):
     with pytest.raises(CubeplanError, match="must end in"):
         run(command, make_job(tmp_path), tmp_path / "out.xyz")
@@ -183,6 +183,7 @@ def test_the_report_is_complete_self_contained_and_keeps_text_as_text(tmp_path):
     shown = [text for text in page.texts if text]
     assert [shown[shown.index(label) + 1] for label in ("Success", "Exit status")] == ["no", "ok"]
     assert {"Job <i>&job", "<b>$x^$"} <= set(page.texts)
+    assert "The controller warned at step 0 and at 4 more: '<script>alert(1)</script>'" in page.texts
     assert (page.tags.count("script"), page.tags.count("b"), page.tags.count("i")) == (1, 0, 0)
     assert all(link.startswith(("#", "data:")) for link in page.links)
 
@@ -199,6 +200,16 @@ def test_a_comparison_names_the_loser_and_what_differs(tmp_path):
     assert shown[shown.index("planner.samples") :][1:3] == ["64", '"<b>"']
     assert "planner.horizon" not in shown
     assert (page.tags.count("svg"), page.tags.count("b"), page.tags.count("i")) == (4, 0, 0)
+
+
+@pytest.mark.parametrize("line", ['{"format_version"', '{"step": 100'], ids=["header", "record"])
+def test_damaged_records_do_not_cost_the_rest_of_a_job(tmp_path, line):
+    path = add_records(job := make_job(tmp_path / "job"))
+    path.write_text(path.read_text().replace(line, "?"))
+    for page in (run("report", job, tmp_path / "a.html"), run("report", job, tmp_path / "b.html", "--against", str(job))):
+        assert "records cannot be read" in " ".join(Page(page).texts)
+    result = CliRunner().invoke(app, ["logs", "replay", str(job), "-o", str(tmp_path / "a.gif"), "--speed", "10"])
+    assert (result.exit_code, "is not valid JSON; going on without" in result.stderr) == (0, True)
 
 
 @pytest.mark.filterwarnings("error")

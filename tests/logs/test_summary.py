@@ -146,6 +146,14 @@ def test_an_object_that_lies_too_low_for_the_cube_is_noted(tmp_path, option, sid
     assert ["height of 10 mm, too low" in note for note in job["notes"]] == [True] * (not option)
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_controllers_warnings_are_noted_once_each(tmp_path, version):
+    path = add_records(make_job(tmp_path), header={"format_version": version}, warning="control failed (a)")
+    path.write_text(path.read_text().replace("(a)", "(b)", 1))
+    notes = summarise(tmp_path, read_job(tmp_path)).notes
+    assert notes == ["The controller warned at step 0 and at 4 more: 'control failed (b)'"]
+
+
 def test_an_aborted_job(tmp_path):
     make_job(tmp_path, robot_bytes(range(40), errors={39: b"too slow"}, repetitions={5: 1, 6: 2}))
     (tmp_path / "report.json").write_text('{"backend_error": true}')
