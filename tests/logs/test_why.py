@@ -19,8 +19,9 @@ from cubeplan.logs.robot_log import Actions, RobotLog
 from cubeplan.logs.summary import summarise
 from cubeplan.logs.tracking import compare_with_camera
 from cubeplan.robot.kinematics import Fingers, by_finger, by_joint, inverse_kinematics
+from cubeplan.task.box import Box
 from tests.conftest import REPOSITORY
-from tests.logs.portal_files import add_records, make_job
+from tests.logs.portal_files import UNDETECTED, add_records, make_job
 
 GOAL_M, LOW_M, HALFWAY_M = 0.0925, 0.0325, 0.0625
 LOW_COST, HALFWAY_COST = 0.3, 0.15
@@ -77,6 +78,40 @@ def test_an_inferred_drop_pays_until_the_object_is_further_than_before(tmp_path)
 )
 def test_no_drop_is_inferred_from(tmp_path, job):
     assert summarise(tmp_path, job).events == []
+
+
+def test_a_box_that_lands_on_a_small_face_is_dropped_too(tmp_path):
+    job = replace(job_of([z_m + 0.01 for z_m in DROPPED], opened=[10]), box=Box((0.065, 0.065, 0.085), 0.1))
+    assert events_of(summarise(tmp_path, job)) == [("drop", 900, 1001, "logs")]
+
+
+@pytest.mark.parametrize(
+    ("heights_m", "confidence", "ending"),
+    [
+        ([GOAL_M] * 9 + [LOW_M], 1, "of the time that was left."),
+        ([LOW_M] * 9 + [GOAL_M], 1, "but most of those just before it are not."),
+        ([LOW_M] * 10, 0, "The camera did not see where it ended."),
+    ],
+    ids=["outlier", "lucky frame", "unseen"],
+)
+def test_the_opening_sentence_agrees_with_the_verdict(tmp_path, heights_m, confidence, ending):
+    job = job_of(heights_m)
+    job.camera.raw_pose[4:, 7] = confidence
+    assert summarise(tmp_path, job).explanation[0].endswith(ending)
+
+
+def test_a_tracker_that_never_finds_the_object_is_blamed(tmp_path):
+    job = job_of([LOW_M] * 40)
+    job.camera.raw_pose[:] = UNDETECTED
+    summary = summarise(tmp_path, job)
+    assert summary.causes[0].kind == "camera_gap"
+    assert summary.explanation[-1].startswith("The camera stalls or loses the object")
+
+
+def test_a_controller_that_has_stopped_is_not_called_slow(tmp_path):
+    job = job_of([HALFWAY_M] * 25)
+    job.robot.repetitions[500:] = np.arange(2000)
+    assert summarise(tmp_path, job).explanation[-1].startswith("The controller sent no action in the last 2.0 s")
 
 
 def test_a_slip_and_a_stall_are_inferred(tmp_path):

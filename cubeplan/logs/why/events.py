@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from cubeplan.control.runtime.records import Record
-from cubeplan.logs.camera_log import has_pose
+from cubeplan.logs.camera_log import has_position
 from cubeplan.logs.job import Job
 from cubeplan.logs.robot_log import RobotLog
 from cubeplan.logs.scoring import Scoring
@@ -90,7 +90,7 @@ def _is_overdue(robot: RobotLog) -> Array:
 def _camera_gaps(job: Job) -> list[Span]:
     """From when a pose was due until the next that the tracker really saw."""
     camera, time_s = job.camera, job.robot.time_s
-    if not has_pose(camera.raw_pose).any():
+    if not has_position(camera.raw_pose).any():
         return []  # The job ran no tracker.
     seen_s = np.sort(np.append(camera.published_s[camera.is_seen], time_s[0]))
     age_s = time_s - seen_s[(np.searchsorted(seen_s, time_s, side="right") - 1).clip(min=0)]

@@ -21,6 +21,7 @@ class Sightings(NamedTuple):
 
     rows: Array  # Of the robot's log, at the capture.
     position_m: Array
+    rotation: Array
     fingers: Fingers
     contacts: Contacts
 
@@ -34,7 +35,7 @@ def find_sightings(job: Job) -> Sightings:
     with np.errstate(all="ignore"):  # Angles may be NaN, and noise may put a tip inside the object.
         fingers = Fingers(by_joint(job.robot.position[rows].T))
         contacts = find_contacts(fingers.tips_m, position_m, rotation, job.box.half_size_m[:, None])
-    return Sightings(rows, position_m, fingers, contacts)
+    return Sightings(rows, position_m, rotation, fingers, contacts)
 
 
 def friction_in_use(job: Job) -> float | None:
@@ -42,7 +43,7 @@ def friction_in_use(job: Job) -> float | None:
 
     It cannot exceed the friction coefficient, and nears it in a grip that slips. Joint friction makes it read high.
     """
-    robot, (rows, _, fingers, contacts) = job.robot, find_sightings(job)
+    robot, (rows, _, _, fingers, contacts) = job.robot, find_sightings(job)
     with np.errstate(all="ignore"):
         torques_nm = robot.applied.torque[(rows[:, None] + _AROUND_STEPS).clip(0, len(robot) - 1)].mean(axis=1)
         forces_n = fingers.tip_forces_n(by_joint(torques_nm.T) - fingers.gravity_torques_nm())

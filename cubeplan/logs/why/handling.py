@@ -18,11 +18,12 @@ _FRAME_STEPS, _STALL_FRAMES, _STALL_COST = 100, 30, 0.02
 
 def infer_drops_and_slips(job: Job) -> tuple[list[Span], list[Span]]:
     """In a drop, a raised object is let go before it is down. In a slip, two tips that hold it up slide over it."""
-    rows, position_m, _, contacts = find_sightings(job)
+    rows, position_m, rotation, _, contacts = find_sightings(job)
     if len(rows) <= _SLIP_FRAMES:
         return [], []
-    # A slippery object may pivot on a corner and never clear the table, so this is the centre's rise.
-    rise_m = _steadied(position_m[2]) - job.box.lowest_height_m
+    # A slippery object may pivot on a corner and never clear the table. So this is the centre's rise, above where it
+    # would rest on the face that is nearest to facing down.
+    rise_m = _steadied(position_m[2] - job.box.half_size_m[np.abs(rotation[2]).argmax(axis=0)])
     touching = contacts.gaps_m < TOUCHING_M
     is_held, frames = touching.sum(axis=0) >= 2, np.arange(len(rows))
     last_raised = np.maximum.accumulate(np.where(is_held & (rise_m > _RAISED_M), frames, -_SLIP_FRAMES))

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cubeplan.logs.job import Job
-from cubeplan.logs.scoring import Scoring
+from cubeplan.logs.robot_log import RobotLog
+from cubeplan.logs.scoring import Scoring, judge_success
 from cubeplan.logs.why.calibration import Figure
 from cubeplan.logs.why.causes import Cause
 from cubeplan.logs.why.events import Event, is_saturated, rows_of
@@ -30,6 +31,7 @@ _MOST_CAUSES, _LEAST_SHARE = 3, 0.1
 _OFTEN_SATURATED, _OFTEN = 0.35, 0.15  # Shares of the time.
 _SEVERAL, _MANY_SLIPS = 2, 10
 _LOW_FRICTION = 0.4
+_SILENT_STEPS = 1000
 
 
 def tell_story(
@@ -37,7 +39,8 @@ def tell_story(
 ) -> list[str]:
     if causes[0].kind == "exploration":
         return ["Exploration was on, so the controller followed goals of its own. To score, set exploration.mode=none."]
-    return [_outcome(scoring), *_costs(scoring, causes), *_suspects(job, scoring, events, figures)]
+    suspects = *_suspects(job, scoring, events, figures), *_delays(job.robot, events)
+    return [_outcome(job, scoring), *_costs(scoring, causes), *suspects]
 
 
 def pooled_sentence(causes_of_jobs: Sequence[Sequence[Cause]]) -> str:
@@ -48,12 +51,12 @@ def pooled_sentence(causes_of_jobs: Sequence[Sequence[Cause]]) -> str:
     if not (total := points.total()):
         return ""
     parts = [f"{NAMES[kind]} {part:,} ({part / total:.0%})" for kind, part in (+points).most_common(_MOST_CAUSES)]
-    return f"Over {sum(map(bool, causes_of_jobs))} scored jobs, the most points went on: {', '.join(parts)}."
+    scored = sum(map(bool, causes_of_jobs))
+    return f"Over {scored} scored job{'s' * (scored != 1)}, the most points went on: {', '.join(parts)}."
 
 
-def _outcome(scoring: Scoring) -> str:
-    at_goal = scoring.is_at_goal
-    ending = "" if at_goal[-1] else f" It ended {_error(scoring, slice(-1, None))} away."
+def _outcome(job: Job, scoring: Scoring) -> str:
+    at_goal, ending = scoring.is_at_goal, _ending(job, scoring)
     if not at_goal.any():
         return f"The object never reached its goal.{ending}"
     first = int(at_goal.argmax())
@@ -61,6 +64,17 @@ def _outcome(scoring: Scoring) -> str:
         f"The object reached its goal after {first * STEP_S:.1f} s, "
         f"and was there for {at_goal[first:].mean():.0%} of the time that was left.{ending}"
     )
+
+
+def _ending(job: Job, scoring: Scoring) -> str:
+    """It follows the verdict on success, which the last pose alone may contradict."""
+    if (success := judge_success(job, scoring)) is None:
+        return " The camera did not see where it ended."
+    if success:
+        return ""
+    if scoring.is_at_goal[-1]:
+        return " Its last pose is at the goal, but most of those just before it are not."
+    return f" It ended {_error(scoring, slice(-1, None))} away."
 
 
 def _error(scoring: Scoring, rows: slice | np.ndarray) -> str:
@@ -88,7 +102,7 @@ def _suspects(job: Job, scoring: Scoring, events: Sequence[Event], figures: Sequ
     if is_slippery := friction is not None and friction < _LOW_FRICTION:
         yield (
             "Probably the fingertips have too little friction: they lost their hold at a sideways force of about "
-            f"{friction:.2f} times their pressing force, and the simulator's hold up to 0.5."
+            f"{friction:.2f} times their pressing force, where the simulator's fingertips bear 0.5."
         )
     faults = [figure for figure in figures if figure.fault and not (is_slippery and figure.needs_grip)]
     for figure in faults:
@@ -100,8 +114,14 @@ def _suspects(job: Job, scoring: Scoring, events: Sequence[Event], figures: Sequ
             yield f"A motor was at its torque limit for {saturated:.0%} of the time away from the goal.{guess}"
         elif counts["drop"] >= _SEVERAL and not faults:
             yield "The motors mostly had torque to spare, so suspect too little friction or too light a grip."
-    gaps, late = (covering(rows_of(events, kind, robot), len(robot)).mean() for kind in ("camera_gap", "late_plan"))
-    if gaps > _OFTEN:
+
+
+def _delays(robot: RobotLog, events: Sequence[Event]) -> Iterator[str]:
+    in_gap, is_late = (covering(rows_of(events, kind, robot), len(robot)) for kind in ("camera_gap", "late_plan"))
+    if (gaps := in_gap.mean()) > _OFTEN:
         yield f"The camera stalls or loses the object: a new pose was overdue for {gaps:.0%} of the time."
-    if late > _OFTEN:
+    if (silent_steps := int(robot.repetitions[-1])) > _SILENT_STEPS:  # It has ended or hangs, and is not slow.
+        is_late[-silent_steps:] = False
+        yield f"The controller sent no action in the last {silent_steps * STEP_S:.1f} s, so the robot repeated one."
+    if (late := is_late.mean()) > _OFTEN:
         yield f"The controller is too slow for its computer: plans or actions were late for {late:.0%} of the time."
