@@ -29,7 +29,7 @@ def write_comparison(first: AnyPath, second: AnyPath, path: AnyPath, overwrite: 
     summaries = [summarise(folder, job) for folder, job in zip(folders, jobs, strict=True)]
     pairs = list(zip(names, jobs, summaries, strict=True))
     axis = TimeAxis(min(int(job.robot.step[0]) for job in jobs), max(int(job.robot.step[-1]) for job in jobs) + 1)
-    causes = (causes_chart(f"Where the points went: {name}", job, summary, axis) for name, job, summary in pairs)
+    causes = (causes_chart(f"Where the points went in job {name}", job, summary, axis) for name, job, summary in pairs)
     ran = [dict(_what_ran(folder)) for folder in folders]
     tables = {
         "Result": _rows([dict(headlines(summary)) for summary in summaries]),
@@ -54,7 +54,7 @@ def _verdict(names: Sequence[str], jobs: Sequence[Job], summaries: Sequence[Summ
     else:
         points = [{cause.kind: cause.points for cause in summary.causes} for summary in summaries]
         extra, kind = max((lost - points[better].get(kind, 0.0), kind) for kind, lost in points[worse].items())
-        yield f"Job {names[worse]} lost {lead:,.0f} points more than {names[better]}."
+        yield f"Job {names[worse]} lost {lead:,.0f} points more than job {names[better]}."
         yield f"The largest difference is in {NAMES[kind]}: {extra:,.0f} points."
     if first.steps != second.steps:
         yield "The jobs differ in length, so their scores are not comparable as they stand."

@@ -71,8 +71,8 @@ def _scene(job: Job, row: int, frame: int) -> Scene:
         cube = Pose.from_xyzw(pose[POSITION], pose[XYZW])
     angles_rad, goal = job.robot.position[row], job.goal
     if goal is None:
-        return Scene(angles_rad, cube, goal=None, orientation_counts=False)
-    return Scene(angles_rad, cube, goal.pose_at(job.robot.step[row]), goal.orientation_counts, goal.box)
+        return Scene(angles_rad, cube, goal=None, orientation_counts=False, box=job.box)
+    return Scene(angles_rad, cube, goal.pose_at(job.robot.step[row]), goal.orientation_counts, job.box)
 
 
 class _StatusPanel:
@@ -100,7 +100,7 @@ class _StatusPanel:
 
     def _facts(self, row: int, frame: int) -> Iterator[tuple[str, str]]:
         job, step = self._job, self._job.robot.step[row]
-        yield "Step", f"{step:,}"
+        yield f"Step {step:,}", f"{step * STEP_S:.1f} s"
         if started := np.searchsorted(self._record_steps, step, side="right"):
             yield "Stage", " ".join(self._records[started - 1].stage.split())[:20]
         confidence = job.camera.raw_pose[frame, CONFIDENCE] if frame >= 0 else np.nan

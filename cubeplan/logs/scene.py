@@ -75,8 +75,13 @@ def draw_scene(scene: Scene, view: View, side_px: int) -> Image.Image:
     return canvas.image.reduce(_OVERSAMPLING)
 
 
+def scored_faces(box: Box) -> slice:
+    """Those whose place level 4 scores. A box that is no cube may roll about its scored axis."""
+    return slice(None) if (axis := box.scored_axis) is None else slice(2 * axis, 2 * axis + 2)
+
+
 def _draw_goal(canvas: "_Canvas", goal: Pose, box: Box, orientation_counts: bool) -> None:
-    """The box's outline with a dot of each face's colour, or only a mark if any orientation will do."""
+    """The box's outline with a dot of each scored face's colour, or only a mark if any orientation will do."""
     canvas.line(np.array([goal.position_m * [1, 1, 0], goal.position_m]), _LINK, 0.001)
     if not orientation_counts:
         canvas.disc(goal.position_m, 0.006, BACKGROUND)
@@ -84,7 +89,8 @@ def _draw_goal(canvas: "_Canvas", goal: Pose, box: Box, orientation_counts: bool
         return
     for corners_m, colour in canvas.visible_faces(goal, box):
         canvas.polygon(corners_m, None, INK)
-        canvas.disc(corners_m.mean(0), 0.005, colour)
+        if colour in FACE_COLOURS[scored_faces(box)]:
+            canvas.disc(corners_m.mean(0), 0.005, colour)
 
 
 def _faces_m(pose: Pose, box: Box) -> Array:

@@ -3,13 +3,14 @@
 import csv
 import json
 import sys
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageDraw
 from typer.testing import CliRunner
 
 from cubeplan.cli.main import app
@@ -22,7 +23,7 @@ from cubeplan.logs.replay import PANEL_PX, demosaic, write_replay
 from cubeplan.logs.report import write_report
 from cubeplan.logs.scene import FROM_ABOVE, Scene, draw_scene
 from cubeplan.logs.video import video_writer
-from cubeplan.task.box import Box
+from cubeplan.task.box import CUBE, CUBOID
 from cubeplan.task.pose import Pose
 from tests.logs.portal_files import (
     RESTING,
@@ -151,8 +152,24 @@ def test_from_above_x_is_rightward_and_y_upward():
     assert_allclose(np.argwhere(blue - red > 100).mean(0), [220 + 110, 220 - 55], atol=1.5)
 
 
-def test_a_replay_draws_the_goals_box(tmp_path):
-    job = read_job(make_job(tmp_path), Box((0.02, 0.08, 0.02), 0.016))
+@pytest.mark.parametrize(("box", "has_dot"), [(CUBE, True), (CUBOID, False)])
+def test_a_goal_marks_its_top_face_only_if_that_is_scored(box, has_dot):
+    scene = Scene(np.full(9, np.nan), None, Pose(np.array([0, 0, 0.08]), np.eye(3)), True, box)
+    red, _, blue = np.asarray(draw_scene(scene, FROM_ABOVE, 440), int).T
+    assert (blue - red > 100).any() == has_dot
+
+
+def test_a_replay_shows_the_time_and_the_stage(tmp_path, monkeypatch):
+    add_records(make_job(tmp_path))
+    texts = []
+    monkeypatch.setattr(ImageDraw.ImageDraw, "text", lambda _, place, text, *style, **more: texts.append(text))
+    run("replay", tmp_path, tmp_path / "a.gif")
+    assert {"0.3 s", "lift"} <= set(texts)
+
+
+@pytest.mark.parametrize("changes", [{}, {"goal": None}], ids=["goal", "no goal"])
+def test_a_replay_draws_the_jobs_box(tmp_path, changes):
+    job = replace(read_job(make_job(tmp_path), CUBOID), **changes)
     job.robot.position[:] = np.nan
     write_replay(tmp_path, job, [], tmp_path / "a.gif", speed=10)
     red, _, blue = video_frames(tmp_path / "a.gif")[0, :, PANEL_PX : 2 * PANEL_PX].astype(int).T
@@ -194,9 +211,8 @@ def test_a_comparison_names_the_loser_and_what_differs(tmp_path):
         add_records(job, header={"settings": {"planner": {"samples": samples, "horizon": 8}}})
     page = Page(run("report", first, tmp_path / "a.html", "--against", str(second)))
     shown = [text for text in page.texts if text]
-    assert {"Job b lost 50 points more than <i>a.", "The goals differ, which alone can explain a difference."} <= set(
-        shown
-    )
+    assert "Job b lost 50 points more than job <i>a." in shown
+    assert "The goals differ, which alone can explain a difference." in shown
     assert shown[shown.index("planner.samples") :][1:3] == ["64", '"<b>"']
     assert "planner.horizon" not in shown
     assert (page.tags.count("svg"), page.tags.count("b"), page.tags.count("i")) == (4, 0, 0)

@@ -29,6 +29,8 @@ STYLE: dict[Any, Any] = {
     "grid.color": "#e9edf1",
     "lines.linewidth": 1.4,
     "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "legend.handlelength": 1.5,
 }
 
 

@@ -17,7 +17,7 @@ _COLOURS = {
     **{"saturation": BLUE, "late_plan": INK, "camera_gap": "#56b4e9"},
 }
 _LEAST_WIDTH = 0.003  # Of the axis, so that a brief event shows.
-_MOST_LABELS = 3  # The rows of events name the other colours.
+_MOST_LABELS = 5  # They fill a line. The rows of events name the other colours.
 
 
 def causes_chart(title: str, job: Job, summary: Summary, axis: TimeAxis) -> Iterator[Chart]:
@@ -29,10 +29,10 @@ def causes_chart(title: str, job: Job, summary: Summary, axis: TimeAxis) -> Iter
     blame = blame_steps(job, scoring, summary.events, bool(summary.ignored_goal))
     starts = np.flatnonzero(np.append(True, (np.diff(scoring.cost) != 0) | (np.diff(blame) != 0)))
     edges_s = np.append(job.robot.step[starts], job.robot.step[-1] + 1) * STEP_S
-    for rank, cause in enumerate(summary.causes):
+    named = sorted(summary.causes, key=lambda cause: cause.kind in kinds)[:_MOST_LABELS]
+    for cause in summary.causes:
         values = scoring.cost[starts] * (blame[starts] == CAUSES.index(cause.kind))
-        is_named = rank < _MOST_LABELS or cause.kind not in kinds
-        label = f"{NAMES[cause.kind]}: {cause.points:,.0f}" if is_named else None
+        label = f"{NAMES[cause.kind]}: {cause.points:,.0f}" if cause in named else None
         costs.stairs(values, edges_s, fill=True, color=_COLOURS[cause.kind], linewidth=0, label=label)
     start_at_zero(costs, "cost a step")
     least_steps = _LEAST_WIDTH * (axis.end_step - axis.first_step)

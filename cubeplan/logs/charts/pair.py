@@ -21,7 +21,7 @@ def pair_charts(names: Sequence[str], jobs: Sequence[Job], axis: TimeAxis) -> It
             for axes, label in zip(rows, labels, strict=True):
                 for name, job, values, colour in zip(names, jobs, curves, (BLUE, ORANGE), strict=True):
                     if label in values:
-                        legend = " " + "".join(filter(str.isprintable, name))[-40:]  # A leading _ would hide it.
+                        legend = "job " + "".join(filter(str.isprintable, name))[-40:]
                         axes.plot(*peaks(job.robot.step * STEP_S, values[label]), color=colour, label=legend)
                 start_at_zero(axes, label)
             yield finish(title, caption, rows)

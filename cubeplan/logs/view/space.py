@@ -15,7 +15,7 @@ from cubeplan.control.runtime.records import Record
 from cubeplan.logs.camera_log import POSITION, XYZW, has_pose, has_position
 from cubeplan.logs.job import Job
 from cubeplan.logs.robot_log import RobotLog
-from cubeplan.logs.scene import FACE_COLOURS, UNIT_FACES
+from cubeplan.logs.scene import FACE_COLOURS, UNIT_FACES, scored_faces
 from cubeplan.logs.tracking import capture_steps, estimated_poses
 from cubeplan.logs.view.timeline import STRIDE_STEPS, send
 from cubeplan.spatial import Array
@@ -94,9 +94,10 @@ def _log_object(recording: rr.RecordingStream, job: Job, records: Sequence[Recor
 
 
 def _log_goal(recording: rr.RecordingStream, goal: Goal) -> None:
-    """An outline with a dot of each face's colour, or only a mark if any orientation will do."""
+    """An outline with a dot of each scored face's colour, or only a mark if any orientation will do."""
     if goal.orientation_counts:
-        dots = rr.Points3D(UNIT_FACES.mean(axis=1) * goal.box.half_size_m, colors=_COLOURS, radii=0.005)
+        faces = scored_faces(goal.box)
+        dots = rr.Points3D(UNIT_FACES[faces].mean(axis=1) * goal.box.half_size_m, colors=_COLOURS[faces], radii=0.005)
         recording.log("world/goal", _outline(goal.box, _GOAL), static=True)
         recording.log("world/goal/faces", dots, static=True)
     else:
