@@ -67,14 +67,19 @@ def download(
 ) -> None:
     """Download jobs' logs. A download that broke off carries on where it stopped."""
     from cubeplan.portal.account import Account
+    from cubeplan.portal.job_files import CONFIG_FILE, read_job_config
     from cubeplan.portal.web import connect
 
+    try:
+        loads_policy = read_job_config(Path(CONFIG_FILE)).loads_policy
+    except CubeplanError:  # It only tells which logs to expect.
+        loads_policy = False
     with connect(Account(host, user, https_port), _password()) as server:
         for job_id in job_ids:
-            _download(server, job_id, output, wait)
+            _download(server, job_id, output, wait, loads_policy)
 
 
-def _download(server: "OutputServer", job_id: int, output: Path, wait: bool, loads_policy: bool = False) -> bool:
+def _download(server: "OutputServer", job_id: int, output: Path, wait: bool, loads_policy: bool) -> bool:
     """Download a job, print how it went, and return whether it went well."""
     from rich.console import Console
 

@@ -23,13 +23,13 @@ def describe_exploration(mode: str, is_meant: bool, source: str) -> str:
     return f"{mode}, so the job ignores its goal"
 
 
-def refuse_exploration(checkout: Path) -> None:
-    """Look at what can be known without the network: the checkout's settings, as they are and as last pushed."""
+def refuse_exploration(checkout: Path, branch: str) -> None:
+    """Look at what can be known without the network: the checkout's settings, and the branch's as last pushed."""
     if (checkout / SETTINGS_FILE).exists():
         describe_exploration(load_settings(checkout / SETTINGS_FILE).exploration.mode, False, SETTINGS_FILE)
     if not (checkout / ".git").exists():
         return
-    show = ["git", "show", f"@{{upstream}}:{SETTINGS_FILE}"]
+    show = ["git", "show", f"{branch}@{{upstream}}:{SETTINGS_FILE}"]
     pushed = subprocess.run(show, cwd=checkout, capture_output=True, check=False).stdout  # Empty if there is none.
     if pushed:
         with tempfile.NamedTemporaryFile(prefix="pushed-", suffix=f"-{SETTINGS_FILE}") as copy:

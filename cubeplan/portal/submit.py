@@ -17,11 +17,12 @@ _JOB_ID = re.compile(r"job\(s\) submitted to cluster (\d+)")
 
 def refuse_waste(checkout: Path, exploring: bool) -> bool:
     """Refuse a job that the checkout shows to be of no use, and tell whether it loads a policy or starts `run`."""
-    if (checkout / CONFIG_FILE).exists() and read_job_config(checkout / CONFIG_FILE).loads_policy:
+    config = read_job_config(checkout / CONFIG_FILE) if (checkout / CONFIG_FILE).exists() else None
+    if config and config.loads_policy:
         read_experiment(checkout)
         return True
     if not exploring:
-        refuse_exploration(checkout)
+        refuse_exploration(checkout, config.branch if config else "HEAD")
     return False
 
 

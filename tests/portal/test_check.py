@@ -187,6 +187,9 @@ def test_submit_refuses_exploration_that_is_here_or_still_pushed(portal, ssh, cu
     Path("cubeplan.yaml").write_text("exploration: {mode: none}")
     commit()
     assert "the pushed cubeplan.yaml has exploration.mode: random" in cubeplan("portal", "submit", "--no-wait").text
+    git("switch", "--quiet", "--create", "other")  # The portal still clones the branch that roboch.json names.
+    assert "the pushed cubeplan.yaml" in cubeplan("portal", "submit", "--no-wait").text
+    git("switch", "--quiet", "main")
     assert not (ssh / "calls").exists()
     assert cubeplan("portal", "submit", "--no-wait", "--exploring").ok
     git("push", "--quiet")

@@ -79,6 +79,7 @@ def test_a_policy_job_needs_its_own_file_and_none_of_runs(portal, ssh, cubeplan,
     Path("trifinger.toml").write_text('[trifinger_rl_experiment]\ntask = "push"\npush_policy = "a.B"')
     portal.add_job(41, {"report.json": job_files["report.json"]})
     assert cubeplan("portal", "submit").ok
+    assert "failed" not in cubeplan("portal", "download", 41).text
 
 
 def test_a_refusal_is_shown(portal, ssh, cubeplan):
