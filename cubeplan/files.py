@@ -19,10 +19,10 @@ def new_file(path: AnyPath, overwrite: bool = False) -> Iterator[Path]:
     """A draft to write to. It becomes `path` only once it is complete, so a failure leaves nothing behind."""
     path = Path(path)
     with _writing(path):
-        _require_free_for_file(path, overwrite)
+        _require_free(path, overwrite)
         with _draft_of(path, path.parent) as draft:
             yield draft
-            _require_free_for_file(path, overwrite)  # Another command may have got there first.
+            _require_free(path, overwrite)  # Another command may have got there first.
             draft.replace(path)
 
 
@@ -31,29 +31,26 @@ def new_folder(path: AnyPath) -> Iterator[Path]:
     """A draft folder that becomes `path` once it is complete. Enter it before long work: it checks `path` at once."""
     path = Path(path)
     with _writing(path):
-        _require_free_for_folder(path)
-        exists = path.exists()
+        exists = os.path.lexists(path)
+        if exists and not path.is_dir():
+            raise CubeplanError(f"{path} is a file; name a new or empty folder")
+        if exists and any(not child.name.startswith(_DRAFT_PREFIX) for child in path.iterdir()):
+            raise CubeplanError(f"{path} is not empty; name a new or empty folder")
         # An existing folder is filled and not replaced, as it may be a mount point or a shell's working directory.
         with _draft_of(path, path if exists else path.parent) as draft:
             draft.mkdir()
             yield draft
-            _require_free_for_folder(path)  # Or two jobs' files would be mixed.
+            if any((path / finished.name).exists() for finished in draft.iterdir()):
+                raise CubeplanError(f"{path} is not empty any more, as another command has filled it")
             for finished in sorted(draft.iterdir()) if exists else [draft]:
                 finished.replace((path if exists else path.parent) / finished.name)
 
 
-def _require_free_for_file(path: Path, overwrite: bool) -> None:
+def _require_free(path: Path, overwrite: bool) -> None:
     if path.exists() and not path.is_file():
         raise CubeplanError(f"{path} is a {'folder' if path.is_dir() else 'device'}; name a file to write")
     if path.exists() and not overwrite:
         raise CubeplanError(f"{path} already exists; choose another name or remove it")
-
-
-def _require_free_for_folder(path: Path) -> None:
-    if os.path.lexists(path) and not path.is_dir():
-        raise CubeplanError(f"{path} is a file; name a new or empty folder")
-    if path.is_dir() and any(not child.name.startswith(_DRAFT_PREFIX) for child in path.iterdir()):
-        raise CubeplanError(f"{path} is not empty; name a new or empty folder")
 
 
 @contextmanager

@@ -100,3 +100,10 @@ def test_two_commands_do_not_mix_their_files_in_one_folder(tmp_path):
         with new_folder(tmp_path) as first:
             (first / "a").write_text("first")
     assert [child.read_text() for child in tmp_path.iterdir()] == ["first"]
+
+
+def test_a_stray_file_does_not_cost_the_results(tmp_path):
+    with new_folder(tmp_path) as draft:
+        (draft / "a").touch()
+        (tmp_path / "notes").touch()
+    assert (tmp_path / "a").exists()

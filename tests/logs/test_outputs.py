@@ -222,7 +222,8 @@ def test_a_comparison_names_the_loser_and_what_differs(tmp_path):
 def test_damaged_records_do_not_cost_the_rest_of_a_job(tmp_path, line):
     path = add_records(job := make_job(tmp_path / "job"))
     path.write_text(path.read_text().replace(line, "?"))
-    for page in (run("report", job, tmp_path / "a.html"), run("report", job, tmp_path / "b.html", "--against", str(job))):
+    for options in ([], ["--against", str(job), "--overwrite"]):
+        page = run("report", job, tmp_path / "a.html", *options)
         assert "records cannot be read" in " ".join(Page(page).texts)
     result = CliRunner().invoke(app, ["logs", "replay", str(job), "-o", str(tmp_path / "a.gif"), "--speed", "10"])
     assert (result.exit_code, "is not valid JSON; going on without" in result.stderr) == (0, True)
