@@ -17,6 +17,7 @@ _COLOURS = {
     **{"saturation": BLUE, "late_plan": INK, "camera_gap": "#56b4e9"},
 }
 _LEAST_WIDTH = 0.003  # Of the axis, so that a brief event shows.
+_FEWEST_ROWS = 3  # A lone kind of event would fill the chart.
 _MOST_LABELS = 5  # They fill a line. The rows of events name the other colours.
 
 
@@ -44,6 +45,6 @@ def causes_chart(title: str, job: Job, summary: Summary, axis: TimeAxis) -> Iter
             bars = [(start * STEP_S, width * STEP_S) for start, width in spans]
             axes.broken_barh(bars, (row - 0.3, 0.6), color=_COLOURS[kind], linewidth=0)
         axes.set_yticks(range(len(kinds)), [kind.replace("_", " ") for kind in kinds])
-        axes.set_ylim(len(kinds) - 0.5, -0.5)
+        axes.set_ylim(max(len(kinds), _FEWEST_ROWS) - 0.5, -0.5)
     caption = "The area is the score. Each step is charged to one cause: a drop or stall, until progress resumes."
     yield finish(title, caption + " Below are the events." * bool(kinds), rows)
