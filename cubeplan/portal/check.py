@@ -79,6 +79,8 @@ def check_submission(
             yield _attempt("up to date", lambda: _compare(clone, checkout, (*kind.reads, *_INSTALLED), what))
             if kind is _POLICY_JOB:
                 yield _attempt(EXPERIMENT_FILE, lambda: " with ".join(read_experiment(clone)))
+                if (clone / SETTINGS_FILE).exists():
+                    yield Finding(SETTINGS_FILE, "warning", "a policy ignores it, and reads its task's preset instead")
             else:
                 yield _attempt("run", lambda: _inspect_run(clone / "run"))
                 if (box := _committed_box(clone)) != CUBE:

@@ -74,10 +74,12 @@ def _read_json(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise CubeplanError(f"{path}: no such file; docs/submitting.md has an example")
     try:
-        content = parse_json(path.read_text(encoding="utf-8"), path.name)
+        text = path.read_text(encoding="utf-8")
     except UnicodeDecodeError:
         raise CubeplanError(f"{path.name}: the portal reads only UTF-8; save it as that") from None
-    if not isinstance(content, dict):
+    if text.startswith("\ufeff"):
+        raise CubeplanError(f"{path.name}: the portal cannot read a byte order mark; save it as UTF-8 without BOM")
+    if not isinstance(content := parse_json(text, path.name), dict):
         raise CubeplanError(f"{path.name}: expected a JSON object")
     return content
 

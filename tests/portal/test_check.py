@@ -67,6 +67,7 @@ def test_a_policy_job_is_judged_by_what_it_reads_and_by_that_alone(cubeplan):
     assert result.ok, result.text
     for remark in ("Python must be 3.10", "lift with cubeplan.trifinger_rl.policies.LiftPolicy", "weights/torque-3ms/"):
         assert remark in result.text
+    assert "a policy ignores it" in result.text
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def test_a_bad_roboch_json_is_explained(tmp_path, text, message):
         read_job_config(tmp_path / "roboch.json")
 
 
-@pytest.mark.parametrize(("encoding", "message"), [("utf-8-sig", "BOM"), ("utf-16", "only UTF-8")])
+@pytest.mark.parametrize(("encoding", "message"), [("utf-8-sig", "UTF-8 without BOM"), ("utf-16", "only UTF-8")])
 def test_a_goal_file_that_the_portal_cannot_decode_is_refused(tmp_path, encoding, message):
     (path := tmp_path / "goal.json").write_text('{"difficulty": 2}', encoding)
     assert not accepts(move_cube.json_goal_from_config, path, RuntimeError)
