@@ -16,11 +16,16 @@ _LONGEST_GRADIENT = 1.0
 _PARAMETERS_PER_THREAD = 300_000
 
 
+def useful_threads(module: Module) -> int:
+    """A small network gains nothing from more threads, and they slow it many times over if any core is busy."""
+    parameters = sum(part.size for part in module.arrays().values())
+    return min(torch.get_num_threads(), max(1, parameters // _PARAMETERS_PER_THREAD))
+
+
 @contextmanager
 def threads_for(module: Module) -> Iterator[None]:
-    """A small network gains nothing from more threads, and they slow it many times over if any core is busy."""
-    allowed, parameters = torch.get_num_threads(), sum(part.size for part in module.arrays().values())
-    torch.set_num_threads(min(allowed, max(1, parameters // _PARAMETERS_PER_THREAD)))
+    allowed = torch.get_num_threads()
+    torch.set_num_threads(useful_threads(module))
     try:
         yield
     finally:

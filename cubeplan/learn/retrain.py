@@ -14,9 +14,10 @@ from cubeplan.files import AnyPath, new_folder
 from cubeplan.learn.dataset import Dataset
 from cubeplan.learn.identification.twin import Twin, identify
 from cubeplan.learn.job_transitions import job_transitions
+from cubeplan.learn.optimise import useful_threads
 from cubeplan.learn.progress import Report, no_report
 from cubeplan.learn.retraining.rehearsal import Rehearsal
-from cubeplan.learn.retraining.trial import Trial, run_trial
+from cubeplan.learn.retraining.trial import Trial, run_trial, trial_episodes
 from cubeplan.learn.starting_weights import recorded_run, starting_weights
 from cubeplan.learn.validate import PredictionError, prediction_error
 from cubeplan.logs.job import read_jobs
@@ -26,6 +27,8 @@ from cubeplan.model.store import load_model, read_manifest, save_model
 from cubeplan.robot.actuator import POSITION_ACTUATOR, Actuator
 from cubeplan.robot.statics import FeedForward
 from cubeplan.settings import Settings
+from cubeplan.sim.episode import play
+from cubeplan.sim.workers import local_processes, meanwhile
 from cubeplan.task.box import Box
 
 ERROR_STEPS = 5
@@ -93,11 +96,15 @@ def retrain(
             return Path(scratch, name)
 
         rehearsal, trial = Rehearsal(settings, twin.world, seed, workers, report), None
-        new = Model(rehearsal.tuned_ensemble(saved("old", old), training), old.policy)
+        simulated = rehearsal.transitions(saved("old", old))
+        old_episodes = trial_episodes(settings, twin.world, start.folder)
+        # The cores that the fit cannot use begin the old weights' half of the trial.
+        with meanwhile(play, old_episodes, local_processes(workers) - useful_threads(old.ensemble)) as played:
+            new = Model(rehearsal.tuned_ensemble(old.ensemble, training, simulated), old.policy)
         before, after = (prediction_error(model.ensemble, held_out, ERROR_STEPS) for model in (old, new))
         if max(after.cube_mm / before.cube_mm, after.tips_mm / before.tips_mm) < 1 + _ERROR_SLACK:
             new.policy = rehearsal.tuned_policy(saved("teacher", new))
-            trial = run_trial(settings, twin.world, start.folder, saved("new", new), workers, report)
+            trial = run_trial(old_episodes, played, saved("new", new), workers, report)
         improved = trial is not None and trial.won
 
         result = Retrained(

@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -11,12 +12,13 @@ from cubeplan.learn.job_actions import control_steps
 from cubeplan.learn.job_transitions import job_transitions
 from cubeplan.learn.progress import no_report
 from cubeplan.learn.retrain import retrain
-from cubeplan.learn.retraining.trial import Trial, run_trial
+from cubeplan.learn.retraining.trial import Trial, run_trial, trial_episodes
 from cubeplan.logs.job import read_job, write_job
 from cubeplan.model.store import load_model, read_manifest, save_model
 from cubeplan.settings import load_settings
-from cubeplan.sim.episode import Episode, Simulation
+from cubeplan.sim.episode import Episode, Simulation, play
 from cubeplan.sim.job_logger import JobLogger
+from cubeplan.sim.workers import meanwhile
 from cubeplan.sim.world import NAMED_WORLDS, World
 
 QUICK = [
@@ -104,7 +106,17 @@ def test_working_weights_win_a_trial_against_broken_ones(tmp_path):
     settings = load_settings(
         None, ["retraining.trial_episodes=8", "retraining.trial_steps=1200", "planner.enabled=false"]
     )
-    assert run_trial(settings, World(), tmp_path / "broken", shipped_weights(), 1, no_report).won
+    assert run_trial(trial_episodes(settings, World(), tmp_path / "broken"), {}, shipped_weights(), 1, no_report).won
+
+
+def test_a_trial_that_was_begun_meanwhile_ends_as_any_other():
+    settings = load_settings(None, ["retraining.trial_episodes=6", "planner.enabled=false"])
+    episodes = [replace(episode, steps=300) for episode in trial_episodes(settings, World(), shipped_weights())]
+    with meanwhile(play, episodes, 1) as played:
+        time.sleep(0.2)  # The process has been handed its first episodes, and is still loading.
+    assert 0 < len(played) < len(episodes)
+    begun, plain = (run_trial(episodes, known, shipped_weights() / "20hz", 1, no_report) for known in (played, {}))
+    assert begun == plain
 
 
 def test_a_trial_is_not_won_by_luck_nor_by_speed_that_costs_success():

@@ -1,6 +1,8 @@
 """What the expert, which is the planner, would do in the states of an episode, and what was done and at what cost."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from cubeplan.control.planner import Planner, Problem, Solution
 from cubeplan.control.runtime.scheduler import Scheduler
 from cubeplan.model.signals import Guide, State, stack
 from cubeplan.sim.episode import Episode, Simulation
+from cubeplan.sim.workers import Workers, parallel_map
 from cubeplan.spatial import Array
 
 
@@ -42,6 +45,17 @@ class _Expert(Scheduler):
         self.solution = None  # In case planning failed.
         self.solution = super().take()
         return self.solution if self._drives else None
+
+
+def demonstrate_all(
+    episodes: list[Episode], workers: Workers, on_episode: Callable[[], None], *, expert_drives: bool
+) -> list[Demonstrations]:
+    """Of the episodes in which a plan was made."""
+    parts = []
+    for part in parallel_map(partial(demonstrate, expert_drives=expert_drives), episodes, workers):
+        parts += [part] if part else []
+        on_episode()
+    return parts
 
 
 def demonstrate(episode: Episode, expert_drives: bool) -> Demonstrations | None:

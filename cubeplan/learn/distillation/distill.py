@@ -2,7 +2,6 @@
 
 import tempfile
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from cubeplan.errors import CubeplanError
 from cubeplan.files import AnyPath, new_folder
 from cubeplan.learn.collect import plan_episodes
 from cubeplan.learn.dataset import concatenate
-from cubeplan.learn.distillation.demonstrations import Demonstrations, demonstrate
+from cubeplan.learn.distillation.demonstrations import Demonstrations, demonstrate_all
 from cubeplan.learn.distillation.objectives import ConservativeQ, Imitation
 from cubeplan.learn.distillation.replay import ReplayBuffer
 from cubeplan.learn.optimise import Descent, threads_for
@@ -21,7 +20,7 @@ from cubeplan.model.policy import Policy
 from cubeplan.model.pytorch import as_tensors, from_torch, require_device, to_torch
 from cubeplan.model.store import load_model, read_manifest, save_model
 from cubeplan.settings import DistillationSettings, Settings
-from cubeplan.sim.workers import Workers, parallel_map
+from cubeplan.sim.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -56,9 +55,7 @@ def distill(
             save_model(model, weights, {}, manifest.feed_forward)
             episodes = plan_episodes(settings, weights, "planner", plan.round_episodes, round_seed)
             on_episode = counter(report, f"round {number}: episodes", len(episodes))
-            for part in parallel_map(partial(demonstrate, expert_drives=expert_drives), episodes, workers):
-                parts += [part] if part else []
-                on_episode()
+            parts += demonstrate_all(episodes, workers, on_episode, expert_drives=expert_drives)
 
         buffer = _replay_buffer(parts, plan)
         model.policy = fit_policy(buffer, settings, seed, report)

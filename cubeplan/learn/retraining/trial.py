@@ -1,6 +1,6 @@
 """Whether new weights control the twin better than the old ones do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -45,17 +45,23 @@ class Trial:
         return cls(len(gains), old_excess, new_excess, saved_excess, float(f"{p_value:.2g}"))
 
 
-def run_trial(settings: Settings, twin: World, old: Path, new: Path, workers: Workers, report: Report) -> Trial:
+def trial_episodes(settings: Settings, twin: World, weights: Path) -> list[Episode]:
     plan, exploration = settings.retraining, settings.exploration.model_copy(update={"mode": "none"})
     settings, levels = settings.model_copy(update={"exploration": exploration}), np.resize(_LEVELS, plan.trial_episodes)
-    episodes = [
-        Episode(settings, old, twin, level, seed, plan.trial_steps)
+    return [
+        Episode(settings, weights, twin, level, seed, plan.trial_steps)
         for level in dict.fromkeys(_LEVELS)
         for seed in episode_seeds(level, int(np.sum(levels == level)), TRAINING_CHECK_OFFSET)
     ]
-    episodes += [replace(episode, weights=new) for episode in episodes]
-    on_episode, outcomes = counter(report, "trial episodes in the twin", len(episodes)), []
-    for outcome in parallel_map(play, episodes, workers):
-        outcomes.append(outcome)
+
+
+def run_trial(old: list[Episode], played: Mapping[int, Outcome], new: Path, workers: Workers, report: Report) -> Trial:
+    """`played` has, by index, the outcomes that are already known of the old weights' episodes."""
+    episodes, outcomes = [*old, *(replace(episode, weights=new) for episode in old)], dict(played)
+    missing = [index for index in range(len(episodes)) if index not in outcomes]
+    on_episode = counter(report, "trial episodes in the twin", len(episodes), len(outcomes))
+    for index, outcome in zip(missing, parallel_map(play, [episodes[i] for i in missing], workers), strict=True):
+        outcomes[index] = outcome
         on_episode()
-    return Trial.of(outcomes[: plan.trial_episodes], outcomes[plan.trial_episodes :])
+    in_order = [outcomes[index] for index in range(len(episodes))]
+    return Trial.of(in_order[: len(old)], in_order[len(old) :])
