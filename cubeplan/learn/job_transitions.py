@@ -7,6 +7,7 @@ from cubeplan.control.rollouts import Rollouts
 from cubeplan.errors import CubeplanError
 from cubeplan.learn.dataset import Dataset, Estimates
 from cubeplan.learn.job_actions import control_steps
+from cubeplan.learn.job_frames import without_false_stamps
 from cubeplan.learn.smoothing import smooth
 from cubeplan.logs.camera_log import CONFIDENCE, POSITION, XYZW
 from cubeplan.logs.job import Job
@@ -22,7 +23,7 @@ _FARTHEST_FRAME_S = 0.25  # Further from any frame than this, the cube's pose is
 
 def job_transitions(job: Job, rollouts: Rollouts, settings: Settings) -> Dataset:
     """Replay the job through the estimator, then smooth the result with all that it learned by the end."""
-    log, camera, model = job.robot, job.camera, rollouts.model.ensemble.settings
+    log, camera, model = job.robot, without_false_stamps(job.camera), rollouts.model.ensemble.settings
     frames = [
         CameraPose(captured_s, pose[POSITION], pose[XYZW], pose[CONFIDENCE])
         for captured_s, pose in zip(camera.captured_s, camera.raw_pose, strict=True)
@@ -56,6 +57,8 @@ def job_transitions(job: Job, rollouts: Rollouts, settings: Settings) -> Dataset
     seen = displaced(Pose.from_xyzw(poses[:, POSITION].T, poses[:, XYZW].T), -bias_m[:, None])
     path, noise_m = (filtered.states.position_m, filtered.states.rotation), np.sqrt(list(noise_m2.values())).T
     position_m, rotation = smooth(times_s, path, stack(felt[1:]), seen_s, seen, noise_m)
+    if not np.isfinite(position_m).all():  # It would spoil what is learned from every other job.
+        raise CubeplanError("the object's path could not be estimated from its frames and their timestamps")
     angles_rad = by_joint(log.position[rows].T) + estimator.filter.joint_offsets_rad[..., None]
     better = {"angles_rad": angles_rad, "position_m": position_m, "rotation": rotation}
     smoothed = filtered.states._replace(**{name: part.astype(np.float32) for name, part in better.items()})

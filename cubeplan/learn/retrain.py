@@ -1,5 +1,6 @@
 """Adapts weights to the robot in some jobs, and keeps the result only if it controls that robot's twin better."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -102,6 +103,8 @@ def retrain(
         with meanwhile(play, old_episodes, local_processes(workers) - useful_threads(old.ensemble)) as played:
             new = Model(rehearsal.tuned_ensemble(old.ensemble, training, simulated), old.policy)
         before, after = (prediction_error(model.ensemble, held_out, ERROR_STEPS) for model in (old, new))
+        if not math.isfinite(after.cube_mm + after.tips_mm):
+            raise CubeplanError("the fit diverged, and its predictions are not finite; lower retraining.learning_rate")
         if max(after.cube_mm / before.cube_mm, after.tips_mm / before.tips_mm) < 1 + _ERROR_SLACK:
             new.policy = rehearsal.tuned_policy(saved("teacher", new))
             trial = run_trial(old_episodes, played, saved("new", new), workers, report)

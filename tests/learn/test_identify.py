@@ -7,6 +7,7 @@ import pytest
 from cubeplan.errors import CubeplanError
 from cubeplan.learn.identification.regression import robust_fit
 from cubeplan.learn.identification.twin import identify
+from cubeplan.logs.camera_log import CameraLog
 from cubeplan.logs.job import read_job, write_job
 from cubeplan.sim.flaws import draw_flaws
 from cubeplan.sim.world import NAMED_WORLDS, World, load_world
@@ -74,6 +75,23 @@ def test_a_robot_that_stands_still_leaves_its_mechanics_open(odd_job, cubeplan, 
         assert f"{key}: needs" in open_ended
         assert getattr(load_world("twin.yaml"), key) == getattr(usual, key)
     assert "motor_gain: 1.1 # not determined" in (tmp_path / "twin.yaml").read_text()
+
+
+def test_a_false_timestamp_does_not_shift_the_other_frames(odd_job, tmp_path):
+    job = read_job(odd_job)
+    captured_s = job.camera.captured_s.copy()
+    captured_s[50] += 0.15
+    write_job(tmp_path / "job", replace(job, camera=replace(job.camera, captured_s=captured_s)))
+    findings = identify([tmp_path / "job"]).findings
+    assert findings["camera_delay_ms"].value == pytest.approx(ODD.camera_delay_ms, abs=5)
+    assert findings["camera_jitter_ms"].value == pytest.approx(ODD.camera_jitter_ms, abs=6)
+
+
+def test_the_robot_of_a_skipped_job_is_not_said_to_be_in_the_twin(odd_job, tmp_path):
+    notes = []
+    write_job(tmp_path / "blind", replace(read_job(odd_job), camera=CameraLog.empty(), robot_name="other"))
+    assert identify([odd_job, tmp_path / "blind"], notify=notes.append).jobs == [str(odd_job)]
+    assert [note.split()[0] for note in notes] == ["skipped"]
 
 
 def test_bad_input_is_named_and_leaves_no_file(odd_job, cubeplan, tmp_path):

@@ -56,6 +56,15 @@ def test_a_job_gives_back_its_actions_and_a_path_better_than_its_camera(rough_jo
     assert np.median(errors_m) < 0.0015  # A frame's own median error is 2.3 mm, and most steps have no frame.
 
 
+def test_a_frame_that_is_stamped_in_the_future_does_not_spoil_the_path(rough_job):
+    job, rollouts = read_job(rough_job[0]), Rollouts(load_model(shipped_weights()))
+    sound = job_transitions(job, rollouts, load_settings())
+    job.camera.captured_s[30] += 3
+    data = job_transitions(job, rollouts, load_settings())
+    assert len(data) > 0.95 * len(sound)
+    assert np.linalg.norm(data.states.position_m - sound.states.position_m, axis=0).mean() < 0.001
+
+
 def test_torques_alone_give_nearly_the_same_actions(rough_job):
     log = read_job(rough_job[0]).robot
     unset = np.full_like(log.position, np.nan)
@@ -97,6 +106,13 @@ def test_weights_that_are_not_better_are_not_written(rough_job, cubeplan, brief_
     assert f"new holds the starting weights, since the retrained ones {cause}" in done.out
     assert "held out the end of" in done.out
     assert read_manifest("new").checksum == read_manifest(shipped_weights()).checksum
+
+
+def test_a_fit_that_diverges_is_named_and_leaves_nothing(rough_job, cubeplan, brief_retraining, tmp_path):
+    rate = "--set=retraining.learning_rate=1e4"
+    done = cubeplan("retrain", rough_job[0], "-o", "new", "--json", "--workers=1", *brief_retraining, rate)
+    assert "the fit diverged" in done.error
+    assert (done.out, list(tmp_path.iterdir())) == ("", [])
 
 
 def test_working_weights_win_a_trial_against_broken_ones(tmp_path):

@@ -12,6 +12,7 @@ from cubeplan.compiler.layout import map_leaves
 from cubeplan.errors import CubeplanError
 from cubeplan.learn.dataset import concatenate
 from cubeplan.learn.identification.regression import BLOCKS
+from cubeplan.learn.job_frames import without_false_stamps
 from cubeplan.logs.camera_log import CONFIDENCE, POSITION, XYZW, CameraLog, has_pose
 from cubeplan.logs.job import Job
 from cubeplan.logs.robot_log import RobotLog
@@ -65,7 +66,7 @@ class Recording(NamedTuple):
     @classmethod
     def of_job(cls, job: Job) -> "Recording":
         log = job.robot if job.measured_every == 1 else _filled_in(job.robot, job.measured_every)
-        return cls(_joints(log), _frames(job.camera, log.time_s))
+        return cls(_joints(log), _frames(without_false_stamps(job.camera), log.time_s))
 
     @classmethod
     def join(cls, parts: Sequence["Recording"]) -> "Recording":

@@ -1,8 +1,8 @@
 """From jobs to a world, with each figure's error and what the jobs left open."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,6 +51,16 @@ class Twin:
         }
 
 
+class _Source(NamedTuple):
+    """What is kept of a usable job."""
+
+    path: str
+    recording: Recording
+    box: Box
+    robot: str | None
+    coarse: bool  # Its log lacks most steps.
+
+
 def identify(
     job_paths: Sequence[AnyPath],
     *,
@@ -59,34 +69,44 @@ def identify(
     notify: Callable[[str], None] = lambda note: None,
 ) -> Twin:
     """`robot` chooses the jobs of one robot, by name. `box` is for jobs without records. `notify` hears of skips."""
-    recordings, robots, boxes, coarse = dict[str, Recording](), set[str](), dict[str, Box](), False
+    sources, robots = list[_Source](), set[str | None]()
     for path, job in read_jobs(job_paths, lambda error: notify(f"skipped {error}"), box):
-        robots |= {job.robot_name} if job.robot_name else set()
+        robots.add(job.robot_name)
         if robot not in (None, job.robot_name):
             continue
-        if sum(recording.duration_s for recording in recordings.values()) >= MOST_SECONDS:
+        if sum(source.recording.duration_s for source in sources) >= MOST_SECONDS:
             notify(f"stopped before {path}, as {MOST_SECONDS // 60} minutes of robot time are enough")
             break
         try:
-            recordings[str(path)] = _recording(job)
-            boxes[str(path)] = job.box
-            coarse |= job.measured_every > 1
+            sources.append(_Source(str(path), _recording(job), job.box, job.robot_name, job.measured_every > 1))
         except CubeplanError as error:
             notify(f"skipped {path}: {error}")
-    names = ", ".join(sorted(robots)) or "no named robot"
-    if not recordings:
+    if not sources:
+        names = ", ".join(_named(robots)) or "no named robot"
         raise CubeplanError("no usable job" + (f" of the robot {robot!r}; the jobs are of {names}" if robot else ""))
-    last, box = boxes.popitem()
-    for other, its_box in boxes.items():
-        if its_box.size_m != box.size_m:
-            raise CubeplanError(f"{other} had a box of {its_box}, and {last} one of {box}; give the jobs of one object")
-    if robot is None and len(robots) > 1:
-        notify(f"the jobs are of {names}, so the twin is their average; --robot NAME chooses one")
-    parts = list(recordings.values())
-    findings = _findings(Recording.join(parts), box, coarse)
+    box = _one_box(sources)
+    if len(used := _named(source.robot for source in sources)) > 1:
+        notify(f"the jobs are of {', '.join(used)}, so the twin is their average; --robot NAME chooses one")
+    parts, paths = [source.recording for source in sources], [source.path for source in sources]
+    findings = _findings(Recording.join(parts), box, any(source.coarse for source in sources))
     findings["start_radius_m"] = judge("start_radius_m", sensors.start_radius_m(parts))
     duration_s = round(sum(part.duration_s for part in parts), 1)
-    return Twin(world_of(findings, box), {key: findings[key] for key in FITTED}, list(recordings), duration_s, box)
+    return Twin(world_of(findings, box), {key: findings[key] for key in FITTED}, paths, duration_s, box)
+
+
+def _named(robots: Iterable[str | None]) -> list[str]:
+    return sorted(set(filter(None, robots)))
+
+
+def _one_box(sources: list[_Source]) -> Box:
+    """Only the size has to agree: the mass that a controller is told may be corrected from one job to the next."""
+    *others, last = sources
+    for other in others:
+        if other.box.size_m != last.box.size_m:
+            raise CubeplanError(
+                f"{other.path} had a box of {other.box}, and {last.path} one of {last.box}; give the jobs of one object"
+            )
+    return last.box
 
 
 def _recording(job: Job) -> Recording:
