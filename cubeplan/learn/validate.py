@@ -41,11 +41,10 @@ def prediction_error(ensemble: Ensemble, dataset: Dataset, steps: int = 5) -> Pr
         actual = advance(actual, offsets_rad, true_change)
         change, variance = ensemble(Move(state, offsets_rad))
         state, doubts_m = advance(state, offsets_rad, change), doubts_m + uncertainty_m(variance)
-    predicted = state
-    off_mm = norm(predicted.position_m - actual.position_m) * 1000
-    angles_rad = angle_between(predicted.rotation, actual.rotation)
+    off_mm = norm(state.position_m - actual.position_m) * 1000
+    angles_rad = angle_between(state.rotation, actual.rotation)
     cube_mm = off_mm + angles_rad * LEVER_M * 1000
-    tips_mm = norm(Fingers(predicted.angles_rad).tips_m - Fingers(actual.angles_rad).tips_m) * 1000
+    tips_mm = norm(Fingers(state.angles_rad).tips_m - Fingers(actual.angles_rad).tips_m) * 1000
     foresight = spearmanr(doubts_m, cube_mm).statistic if np.ptp(doubts_m) and np.ptp(cube_mm) else 0.0
     figures = off_mm, np.degrees(angles_rad), cube_mm, tips_mm, foresight
     return PredictionError(*(round(float(np.mean(figure)), 3) for figure in figures))

@@ -12,6 +12,7 @@ from cubeplan.experiments.study.sweep import CONTROLLER, Sweep
 from cubeplan.settings import load_settings
 from cubeplan.sim.checksums import code_checksum
 from cubeplan.task.box import CUBE
+from cubeplan.task.portal_json import parse_json
 
 FORMAT_VERSION = 2  # Version 1 has no checksums of code, and its episodes have no camera score.
 
@@ -56,10 +57,7 @@ def new_recipe(sweep: Sweep, steps: int) -> Recipe:
 
 
 def read_recipe(path: Path) -> Recipe:
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise CubeplanError(f"{path}: not valid JSON: {error}") from None
+    content = parse_json(path.read_bytes(), str(path))
     found = content.get("format_version") if isinstance(content, dict) else None
     if found not in range(1, FORMAT_VERSION + 1):
         raise CubeplanError(f"{path}: format version {found}, but this cubeplan reads 1 to {FORMAT_VERSION}")
