@@ -49,7 +49,7 @@ class CameraClock:
         if self._rows is not None and self._rows_before is not None:
             felt = self._rows - self._rows_before
             # The same variance for all, or a candidate would gain by putting the frames where the tips knew little.
-            misfit = (jump_m - felt[:, :6]) ** 2 @ (1 / (variances_m2 + felt[:, 6].mean()))
+            misfit = (jump_m - felt[:, :6]) ** 2 @ (1 / (variances_m2 + abs(felt[:, 6]).mean()))
             self._evidence = _MEMORY * self._evidence - (_TAILS + 6) / 2 * np.log1p(misfit / _TAILS)
 
     def _start(self, age_s: float) -> None:
