@@ -94,6 +94,8 @@ class PriorSettings(Numbers):
     turn_gain: NonNegativeFloat
     turn_step_rad: NonNegativeFloat
     damping_s: NonNegativeFloat
+    response_s: PositiveFloat
+    overdraw_nm: PositiveFloat
     friction_gain: NonNegativeFloat
     joint_residual_rad: NonNegativeFloat
     move_residual_m: NonNegativeFloat

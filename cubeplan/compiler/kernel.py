@@ -9,7 +9,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
-from cubeplan.compiler.layout import Layout, leaves
+from cubeplan.compiler.layout import Layout, leaves, map_leaves
 from cubeplan.compiler.packing import pack_perceptron
 from cubeplan.compiler.program import Program
 from cubeplan.compiler.store import library_for
@@ -19,6 +19,8 @@ from cubeplan.spatial import Array
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+_NO_BYTES = ctypes.c_char * 0
 
 
 class Kernel:
@@ -77,14 +79,16 @@ class Loaded:
         first_result = self._rows - kernel.results.size
         if first_result:
             frames[:first_result] = np.concatenate(leaves((state, given)), axis=None)[:, None]
-        self._short_call(1, 1, frames.ctypes.data, shared.ctypes.data, *self._tables)
+        self._short_call(1, 1, _address(frames), _address(shared), *self._tables)
         written = frames[first_result : self._rows + kernel.state.size, 0].astype(float)
         return kernel.state.unpack(written[kernel.results.size :]), kernel.results.unpack(written)
 
-    def many(self, shared: Array, start: Any, given: Array) -> tuple[Any, Any]:
+    def many(
+        self, shared: Array, start: Any, given: Array, pick: Callable[[Any, Any], Any] = lambda *both: both
+    ) -> Any:
         """From one state and `[samples, steps, rows]` to the states after each step, and the steps' results.
 
-        Their arrays end in `[steps, samples]`.
+        Their arrays end in `[steps, samples]`. Only those that `pick(states, results)` gives are copied out.
         """
         kernel, lanes, (samples, steps, _) = self.kernel, self._lanes, given.shape
         if not (samples and steps and given.shape[2] == kernel.given.size):  # The machine code checks nothing.
@@ -96,10 +100,15 @@ class Loaded:
         frames = _aligned_floats(blocks, steps + 1, self._rows, lanes)
         frames[:, 0, :state_rows] = kernel.state.pack(start)[:, None]
         frames[:, :-1, state_rows:first_result] = whole.reshape(blocks, lanes, *whole.shape[1:]).transpose(0, 2, 3, 1)
-        self._long_call(blocks, steps, frames.ctypes.data, shared.ctypes.data, *self._tables)
-        whole_rows = frames.view(f"V{4 * lanes}")[..., 0].T.copy()  # Far quicker than number by number.
-        rows = whole_rows.view(np.float32)[..., :samples]
-        return kernel.state.unpack(rows[:, 1:]), kernel.results.unpack(rows[first_result:, :-1])
+        self._long_call(blocks, steps, _address(frames), _address(shared), *self._tables)
+        rows = frames.view(f"V{4 * lanes}")[..., 0].T  # Whole lanes are copied far more quickly than their numbers.
+        picked = pick(kernel.state.unpack(rows[:, 1:]), kernel.results.unpack(rows[first_result:, :-1]))
+        return map_leaves(lambda part: part.copy().view(np.float32)[..., :samples], picked)
+
+
+def _address(array: Array) -> int:
+    """Several times as quick as `array.ctypes.data`."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(array.data))
 
 
 def _aligned_floats(*shape: int) -> Array:
@@ -131,7 +140,8 @@ class Compiled(Generic[Arguments, Result]):
             return loaded.one(loaded.kernel.shared.pack(arguments))[1]
         *shared, batch = arguments
         rows = np.concatenate([leaf.reshape(-1, leaf.shape[-1]) for leaf in leaves(batch)])
-        return loaded.many(loaded.kernel.shared.pack(tuple(shared)), (), rows.T[:, None])[1][..., 0, :]
+        results = loaded.many(loaded.kernel.shared.pack(tuple(shared)), (), rows.T[:, None])[1]
+        return map_leaves(lambda part: part[..., 0, :], results)
 
 
 COMPILED_FUNCTIONS: list[Compiled[..., Any]] = []
@@ -140,7 +150,7 @@ COMPILED_FUNCTIONS: list[Compiled[..., Any]] = []
 def compiled(*examples: Any, batch: Any = None) -> Callable[[Callable[Arguments, Result]], Compiled[Arguments, Result]]:
     """Compile a function of arguments shaped like these examples.
 
-    With `batch` it takes one more, whose arrays have samples along an extra last axis, and gives an array for each.
+    With `batch` it takes one more, whose arrays have samples along an extra last axis, and so do those that it gives.
     """
 
     def register(function: Callable[Arguments, Result]) -> Compiled[Arguments, Result]:

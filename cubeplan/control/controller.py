@@ -70,7 +70,9 @@ class Controller:
         self.description = {"settings": self.settings.model_dump(mode="json"), "weights_sha256": self.manifest.sha256}
 
         terms = [load_cost_term(reference, base) for reference in settings.cost.terms]
-        self.rollouts = Rollouts(load_model(self.weights), terms, settings.planner.precision)
+        self.rollouts = Rollouts(
+            load_model(self.weights), terms, settings.planner.precision, bool(settings.planner.terminal_weight)
+        )
         self._dynamics, self._seed, self._real_time = self._choose_dynamics(simulator), seed, real_time
         # Whatever is stale or missing shows now, and not while the robot moves.
         loaded = self.rollouts.load() + [function.loaded for function in COMPILED_FUNCTIONS]
@@ -138,7 +140,7 @@ class Controller:
             self.scheduler.start(decision.problem)
         if decider.blind:
             remedy = "holding it by touch" if decision else "waiting clear of it"
-            warning = f"the camera does not see the cube; {remedy}"
+            warning = warning or f"the camera does not see the cube; {remedy}"
         return Tick(observation, decision, warning)
 
     def _log(self, tick: Tick) -> None:

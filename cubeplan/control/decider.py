@@ -29,12 +29,10 @@ from cubeplan.robot.safety import limit_action
 from cubeplan.robot.statics import FeedForward
 from cubeplan.settings import Settings
 from cubeplan.spatial import Array, limit_length
-from cubeplan.task.box import CUBE
 from cubeplan.task.goal import Goal
 
 _BLIND_S = 1.0  # Without a usable frame.
 _BREAKAWAY_S = 0.02  # The push that overcomes friction must be weaker if it lasts longer, or it overshoots.
-_LIGHTNESS_EXPONENT = 0.2  # Tips near a light object more slowly, as one that overshoots knocks it away.
 _LEAST_CLEARANCE_M = 0.002  # The tips can get at a flat box only by skimming the table.
 _CALMER_IN_HOLD = 6  # A hold that is off for want of strength only slips if the search keeps tugging at it.
 _WITHDRAWAL_RAD = 0.05  # About 1 rad/s.
@@ -60,9 +58,7 @@ class Decider:
         self.goal, self._settings, self._rollouts, self._feed_forward = goal, settings, rollouts, feed_forward
         self._period_s = settings.model.step_ms * STEP_S
         friction_gain = settings.prior.friction_gain * min(1.0, _BREAKAWAY_S / self._period_s)
-        reach_gain = settings.prior.reach_gain * min(1.0, goal.box.mass_kg / CUBE.mass_kg) ** _LIGHTNESS_EXPONENT
-        adapted = {"friction_gain": friction_gain, "reach_gain": reach_gain}
-        self._gains = settings.prior.model_copy(update=adapted).vector()
+        self._gains = settings.prior.model_copy(update={"friction_gain": friction_gain}).vector()
         self._weights = settings.cost.vector()
         clearance_m = min(
             settings.safety.clearance_m, max(_LEAST_CLEARANCE_M, (goal.box.lowest_height_m - TIP_RADIUS_M) / 2)
@@ -76,14 +72,14 @@ class Decider:
         self._explorer = Explorer(settings.exploration, goal.box, rng)
         self._routed_for = self._waypoint_at(0)
         self._next_route: Future[Router] | None = None
-        self._stages = Stages(settings.stages, self._period_s, self._route(*self._routed_for))
+        self._router = self._route(*self._routed_for)
         self.start_afresh()
 
     def start_afresh(self) -> None:
         """Forget the past, and start again from what the next observation shows."""
         self.estimator: Estimator | None = None
         self.blind = self._gripping = False  # Blind, once the camera has stopped giving poses.
-        self._stages = Stages(self._settings.stages, self._period_s, self._stages.router)
+        self._stages = Stages(self._settings.stages, self._period_s, self._router)
 
     def prepare_route(self, step: int, scheduler: Scheduler) -> None:
         """A route takes too long for a control step, so it is found beforehand."""
@@ -163,8 +159,8 @@ class Decider:
             aim = {"target_position_m": target.position_m, "target_rotation": target.rotation}
             return "unguided", NO_GUIDE._replace(**aim, turn_weight=float(goal.orientation_counts))
         if (route := self._next_route) and route.done() and not route.cancelled():
-            self._next_route = None
-            self._stages.set_route(route.result())
+            self._next_route, self._router = None, route.result()
+            self._stages.set_route(self._router)
         guide = self._stages.update(state, sensed)
         return self._stages.stage, guide
 

@@ -20,7 +20,9 @@ class TorchDynamics:
         context = map_leaves(lambda part: part[..., None], context)
         state, steps = map_leaves(lambda part: part[..., None].expand(*part.shape, len(sequences)), start), []
         for residuals in as_tensors(sequences.transpose(1, 2, 0), self._device):
-            result = rollout_step(self._model, context, state, residuals, problem.rollouts.terms)
+            result = rollout_step(
+                self._model, context, state, residuals, problem.rollouts.terms, problem.rollouts.valued
+            )
             state = result.state
-            steps.append((result.cost, result.value, state.position_m, state.rotation))
+            steps.append(Paths.of(state, result))
         return Paths(*(torch.stack(parts, -2).numpy(force=True) for parts in zip(*steps, strict=True)))

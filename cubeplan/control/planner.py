@@ -10,7 +10,7 @@ import numpy as np
 from cubeplan.control.icem import ICEM, Plan
 from cubeplan.control.rollouts import Rollouts
 from cubeplan.model.rollout import Context
-from cubeplan.model.signals import RESIDUAL_SIZE, State
+from cubeplan.model.signals import RESIDUAL_SIZE, State, StepResult
 from cubeplan.settings import PlannerSettings, per_step
 from cubeplan.spatial import Array
 
@@ -50,13 +50,16 @@ class Paths(NamedTuple):
     positions_m: Array  # The object's, after each step.
     rotations: Array
 
+    @classmethod
+    def of(cls, after: State, result: StepResult) -> "Paths":
+        return cls(result.cost, result.value, after.position_m, after.rotation)
+
 
 Dynamics = Callable[[Problem, Array], Paths]  # Plays out residual sequences, `[samples, steps, RESIDUAL_SIZE]`.
 
 
 def learned_dynamics(problem: Problem, sequences: Array) -> Paths:
-    result = problem.rollouts.play(problem.context, problem.start, sequences)
-    return Paths(result.cost, result.value, result.state.position_m, result.state.rotation)
+    return problem.rollouts.play(problem.context, problem.start, sequences, Paths.of)
 
 
 class Planner:

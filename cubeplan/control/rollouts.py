@@ -1,7 +1,7 @@
 """The rollout step, compiled for a model and the user's cost terms."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -28,10 +28,19 @@ _TOLERANCES = {"int16": 0.02, "int8": 0.2}  # Of a prediction, in standard devia
 logger = logging.getLogger(__name__)
 
 
+def _whole(after: State, result: StepResult) -> StepResult:
+    return result._replace(state=after)
+
+
 class Rollouts:
-    def __init__(self, model: Model, terms: Sequence[CostTerm] = (), precision: Precision = "int16") -> None:
-        """`precision` is that of the search. The action that is sent never has less than 16 bits."""
-        self.model, self.terms, self._precision = model, terms, precision
+    def __init__(
+        self, model: Model, terms: Sequence[CostTerm] = (), precision: Precision = "int16", valued: bool = False
+    ) -> None:
+        """`precision` is that of the search. The action that is sent never has less than 16 bits.
+
+        Only if `valued` does it compute the policy's values, which a plan seldom needs.
+        """
+        self.model, self.terms, self._precision, self.valued = model, terms, precision, valued
         self.kernel = Kernel("rollout", self._traced_step, _UNGUIDED, RESTING, np.zeros(RESIDUAL_SIZE))
 
     def load(self) -> list[Loaded]:
@@ -39,13 +48,16 @@ class Rollouts:
         return [self._for_search, self._for_action]
 
     def step(self, context: Context, state: State, residual: Array) -> StepResult:
-        after, result = self._for_action.one(self.kernel.shared.pack(context), state, residual)
-        return result._replace(state=after)
+        return _whole(*self._for_action.one(self.kernel.shared.pack(context), state, residual))
 
-    def play(self, context: Context, start: State, sequences: Array) -> StepResult:
-        """Residuals `[samples, steps, RESIDUAL_SIZE]`, all from one state. The arrays end in `[steps, samples]`."""
-        after, result = self._for_search.many(self.kernel.shared.pack(context), start, sequences)
-        return result._replace(state=after)
+    def play(
+        self, context: Context, start: State, sequences: Array, pick: Callable[[State, StepResult], Any] = _whole
+    ) -> Any:
+        """Residuals `[samples, steps, RESIDUAL_SIZE]`, all from one state. The arrays end in `[steps, samples]`.
+
+        `pick` saves time by choosing what is needed of the states after each step and of the steps' results.
+        """
+        return self._for_search.many(self.kernel.shared.pack(context), start, sequences, pick)
 
     def predict(self, state: State, offsets_rad: Array) -> StepResult:
         """What the model expects of a given action."""
@@ -63,7 +75,9 @@ class Rollouts:
 
     def _traced_step(self, *inputs: Any) -> tuple[State, StepResult]:
         context, state, residuals = map_leaves(lambda part: part[..., None], inputs)
-        result = map_leaves(lambda part: part[..., 0], rollout_step(self.model, context, state, residuals, self.terms))
+        result = map_leaves(
+            lambda part: part[..., 0], rollout_step(self.model, context, state, residuals, self.terms, self.valued)
+        )
         return result.state, result._replace(state=())
 
     def _checked(self, precision: Precision) -> Loaded:

@@ -73,7 +73,7 @@ class Linear(Module):
 
 
 class Perceptron(Module):
-    """An MLP for each member. Compiled, these are nearly all of a plan's arithmetic, and run in reduced precision."""
+    """An MLP for each member. Compiled, these are most of a plan's arithmetic, and run in reduced precision."""
 
     def __init__(self, members: int, *sizes: int) -> None:
         self.layers = [Linear(members, *pair) for pair in pairwise(sizes)]

@@ -30,8 +30,13 @@ class Policy(Module):
 
     def __call__(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """From `[batch, features]` to residuals `[batch, RESIDUAL_SIZE]` and values `[batch]`."""
-        standard = self.inputs(features)[None]
-        return namespace(features).tanh(self.actor(standard)[0]), self.values.undo(self.valuer(standard))[0, :, 0]
+        return self.advice(features), self.value(features)
+
+    def advice(self, features: Tensor) -> Tensor:
+        return namespace(features).tanh(self.actor(self.inputs(features)[None])[0])
+
+    def value(self, features: Tensor) -> Tensor:
+        return self.values.undo(self.valuer(self.inputs(features)[None]))[0, :, 0]
 
 
 def policy_features(state: State, geometry: Geometry, guide: Guide, version: int) -> Tensor:

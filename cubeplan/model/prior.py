@@ -1,21 +1,34 @@
 """The feedback law that iCEM searches around: reach for the anchors, or squeeze and carry."""
 
-from cubeplan.model.features import Geometry
-from cubeplan.model.signals import JOINT_RESIDUALS, MOVE_RESIDUALS, SQUEEZE_RESIDUAL, TURN_RESIDUALS, Guide, State
-from cubeplan.robot.actuator import Actuator
-from cubeplan.robot.commands import KP_NM_RAD
-from cubeplan.robot.statics import unit_squeeze
-from cubeplan.settings import PriorSettings
-from cubeplan.spatial import Tensor, constant, cross, dot, limit_length, namespace, norm, rotate, rotvec_between
+from typing import NamedTuple
 
-_STANDOFF_M = 0.002  # A tip that arrives early waits here, so as not to push the cube.
-_APPROACH_HEIGHT_M = 0.018  # A tip that is still beside its anchor keeps up to this far from the face.
-_ARRIVING_M, _CLEARANCE_M, _BACK_OFF_M = 0.015, 0.012, 0.03  # With this far to go, and this near, it backs off.
-PASSING_M, _STRIDE_M = 0.03, 0.04  # A tip's centre passes this far from the surface, and aims this far ahead.
-_UPWARD_LEAN = 0.6  # Keeps clear of the table and the wall.
-_ACROSS_PER_M = 10.0  # Leans towards the anchor's side of the box.
+from cubeplan.model.approach import way_to_anchors_m
+from cubeplan.model.features import Geometry
+from cubeplan.model.signals import (
+    CUBE_MOVE,
+    CUBE_TURN,
+    JOINT_RESIDUALS,
+    MOVE_RESIDUALS,
+    PAST_CHANGE,
+    SQUEEZE_RESIDUAL,
+    TURN_RESIDUALS,
+    Guide,
+    State,
+)
+from cubeplan.robot.actuator import POSITION_ACTUATOR, Actuator
+from cubeplan.robot.commands import KP_NM_RAD
+from cubeplan.robot.contact import TOUCH_DISTANCE_M
+from cubeplan.robot.kinematics import inertial_torques_nm
+from cubeplan.robot.limits import MAX_TORQUE_NM, STEP_S
+from cubeplan.robot.statics import unit_squeeze
+from cubeplan.settings import ModelSettings, PriorSettings
+from cubeplan.spatial import Tensor, constant, cross, limit_length, namespace, rotvec_between
+
 _BREAKAWAY_RAD = 0.004  # A joint that has further to go is also given the torque that its friction takes.
 _LOST_GAPS_M = (0.004, 0.010)  # Between these, a gripping tip turns to finding its anchor again.
+_INERTIA_SHARE = 0.8  # With all of it, the delay until an action applies would make the carry ring.
+_MOST_PROGRESS = 0.6  # Towards its aim in a step. A slow controller that went all the way would overshoot.
+_GRIPPING_RESIDUAL = 0.55  # One tip that moves against the others only slips.
 
 
 def joint_residuals_rad(residuals: Tensor, gains: PriorSettings) -> Tensor:
@@ -23,30 +36,39 @@ def joint_residuals_rad(residuals: Tensor, gains: PriorSettings) -> Tensor:
 
 
 def guided_offsets_rad(
-    state: State, geometry: Geometry, guide: Guide, residuals: Tensor, gains: PriorSettings, actuator: Actuator
+    state: State, geometry: Geometry, guide: Guide, residuals: Tensor, gains: PriorSettings, model: ModelSettings
 ) -> Tensor:
     """The prior's action with the planner's residuals."""
-    fingers, contacts = geometry
+    (fingers, contacts), xp = geometry, namespace(residuals)
     lost = ((contacts.gaps_m - _LOST_GAPS_M[0]) / (_LOST_GAPS_M[1] - _LOST_GAPS_M[0])).clip(0, 1)
-    free = namespace(lost).maximum(lost, 1 - guide.grip)
-    reach_m = limit_length(_way_to_anchors_m(state, geometry, guide) * gains.reach_gain, gains.reach_step_m)
-    tip_motion_m = reach_m * free + _carry_m(state, contacts.arms_m, guide, residuals, gains) * guide.grip
+    bearing = xp.minimum(1 - lost, guide.grip)
+    reach_m = limit_length(way_to_anchors_m(state, geometry, guide) * gains.reach_gain, gains.reach_step_m)
+    reach_rad = fingers.joint_motion(reach_m * (1 - bearing)) * constant(Actuator.of(model).motion_shares, reach_m)
 
     squeeze_n = guide.squeeze_n + residuals[SQUEEZE_RESIDUAL] * gains.squeeze_residual_n
-    forces_n = (guide.support_n + unit_squeeze(contacts.arms_m, guide.shares, guide.pulls_n_m) * squeeze_n) * (1 - free)
-    motion_rad, gravity_nm = fingers.joint_motion(tip_motion_m), fingers.gravity_torques_nm()
+    forces_n = (guide.support_n + unit_squeeze(contacts.arms_m, guide.shares, guide.pulls_n_m) * squeeze_n) * bearing
+    gravity_nm = fingers.gravity_torques_nm()
+    holding_nm = (fingers.torques_nm(forces_n) + gravity_nm) * guide.weakness
+
+    wanted = _wanted_motion(state, guide, residuals, gains)
+    carry = _carry(state, geometry, wanted, gains, model)
+    # A finger whose motor saturated would lag behind the others, and its tip would slide.
+    spare_nm = (MAX_TORQUE_NM - holding_nm * xp.sign(carry.torques_nm)).clip(min=0) + gains.overdraw_nm
+    feasible = guide.grip / xp.amax(xp.amax(abs(carry.torques_nm) / spare_nm, 0) * bearing, 0).clip(min=1)
+
+    asked_rad = reach_rad + carry.aims_rad * guide.grip
+    breakaway_nm = (asked_rad * (1 / _BREAKAWAY_RAD)).clip(-1, 1) * (guide.friction_nm * gains.friction_gain)
     # The command adds the nominal gravity, so only the motors' shortfall in that is added here.
-    torques_nm = (fingers.torques_nm(forces_n) + gravity_nm) * guide.weakness - gravity_nm
-    breakaway_nm = (motion_rad * (1 / _BREAKAWAY_RAD)).clip(-1, 1) * (guide.friction_nm * gains.friction_gain)
-    pressing_rad = (torques_nm + breakaway_nm) / constant(KP_NM_RAD, forces_n)
+    torques_nm = holding_nm - gravity_nm + carry.torques_nm * feasible + breakaway_nm
     # The lower joint has almost no inertia to damp.
-    braking_rad = state.velocities_rad_s * (gains.damping_s * constant([1.0, 1.0, 0.0], forces_n))
-    motion_rad = motion_rad * constant(actuator.motion_shares, motion_rad)
-    return motion_rad + pressing_rad - braking_rad + joint_residuals_rad(residuals, gains)
+    damping_s = gains.damping_s * constant([1.0, 1.0, 0.0], forces_n)
+    braking_rad = (state.velocities_rad_s - carry.velocities_rad_s * feasible) * damping_s
+    residuals_rad = joint_residuals_rad(residuals, gains) * (1 - bearing * (1 - guide.pace * _GRIPPING_RESIDUAL))
+    return reach_rad + torques_nm / constant(KP_NM_RAD, forces_n) - braking_rad + residuals_rad
 
 
-def _carry_m(state: State, arms_m: Tensor, guide: Guide, residuals: Tensor, gains: PriorSettings) -> Tensor:
-    """The tips' motion when the cube takes one step towards the target."""
+def _wanted_motion(state: State, guide: Guide, residuals: Tensor, gains: PriorSettings) -> tuple[Tensor, Tensor]:
+    """The move and the turn that take the object one step towards the target."""
     move_m = limit_length(
         (guide.target_position_m - state.position_m) * gains.move_gain, gains.move_step_m * guide.pace
     )
@@ -55,33 +77,30 @@ def _carry_m(state: State, arms_m: Tensor, guide: Guide, residuals: Tensor, gain
     )
     move_m = move_m + guide.trim_move_m + residuals[MOVE_RESIDUALS] * (gains.move_residual_m * guide.pace)
     turn_rad = turn_rad + guide.trim_turn_rad + residuals[TURN_RESIDUALS] * (gains.turn_residual_rad * guide.pace)
-    return move_m[:, None] + cross(turn_rad[:, None], arms_m)
+    return move_m, turn_rad
 
 
-def _way_to_anchors_m(state: State, geometry: Geometry, guide: Guide) -> Tensor:
-    """From each tip to its next waypoint: down onto its anchor if it is in front of that face, else round the cube."""
-    local_m = geometry.contacts.local_m
-    from_anchor_m = local_m - guide.anchors_m
-    height_m = dot(from_anchor_m, guide.faces)
-    aside_m = norm(from_anchor_m - guide.faces * height_m)
-    approach_m = guide.anchors_m + guide.faces * (_STANDOFF_M + (0.5 * aside_m).clip(max=_APPROACH_HEIGHT_M))
+class _Carry(NamedTuple):
+    aims_rad: Tensor
+    velocities_rad_s: Tensor
+    torques_nm: Tensor
 
-    # The way round hugs the box, since a finger rises only slowly against its own weight.
-    half_size_m = state.half_size_m[:, None]
-    outside_m = local_m - local_m.clip(-half_size_m, half_size_m)
-    outward, across_m = outside_m / norm(outside_m), guide.faces * height_m - from_anchor_m
-    heading = (
-        guide.faces + _UPWARD_LEAN * state.rotation[2][:, None] + limit_length(across_m, _STRIDE_M) * _ACROSS_PER_M
+
+def _carry(
+    state: State, geometry: Geometry, wanted: tuple[Tensor, Tensor], gains: PriorSettings, model: ModelSettings
+) -> _Carry:
+    """Inverse dynamics, so that the three tips move as one body although their joints respond quite differently."""
+    (fingers, contacts), step_s = geometry, model.step_ms * STEP_S
+    levers_m = contacts.arms_m - contacts.normals * TOUCH_DISTANCE_M  # A tip rolls, so it follows the touched point.
+    last = state.history[0, PAST_CHANGE]
+    aims_rad, last_rad = (
+        fingers.joint_motion(move_m[:, None] + cross(turn_rad[:, None], levers_m))
+        for move_m, turn_rad in (wanted, (last[CUBE_MOVE], last[CUBE_TURN]))
     )
-    heading = heading - outward * dot(heading, outward)
-    ahead_m = local_m + heading * (_STRIDE_M / norm(heading))
-    nearest_m = ahead_m.clip(-half_size_m, half_size_m)
-    orbit_m = nearest_m + (ahead_m - nearest_m) * (PASSING_M / norm(ahead_m - nearest_m))
-
-    behind = (height_m * (-1 / 0.008) - 0.5).clip(0, 1)
-    way_m = rotate(state.rotation[:, :, None], approach_m + (orbit_m - approach_m) * behind - local_m)
-
-    # A tip that sets off while it still touches would drag the cube along, so it backs away first.
-    travelling = (norm(from_anchor_m) * (1 / _ARRIVING_M) - 1).clip(0, 1)
-    brushing = (1 - geometry.contacts.gaps_m * (1 / _CLEARANCE_M)).clip(0, 1) * travelling
-    return way_m + (geometry.contacts.normals * _BACK_OFF_M - way_m) * brushing
+    # Aiming that far ahead would take the default actuator's heavy joints this far in a step.
+    steady_rad = aims_rad * min(_MOST_PROGRESS, 1 / float(POSITION_ACTUATOR.offsets_per_motion(step_s)[0]))
+    gained_rad = (steady_rad - last_rad) * (1 - namespace(last).exp(-step_s / gains.response_s))
+    velocities_rad_s = (last_rad + gained_rad) * (1 / step_s)
+    damping_nms = constant(KP_NM_RAD * Actuator.of(model).offsets_per_motion(step_s) * step_s, aims_rad)
+    inertial_nm = inertial_torques_nm(state.angles_rad, velocities_rad_s, gained_rad * (_INERTIA_SHARE / step_s**2))
+    return _Carry(aims_rad, velocities_rad_s, velocities_rad_s * damping_nms + inertial_nm)

@@ -37,17 +37,18 @@ class Context(NamedTuple):
 
 
 def rollout_step(
-    model: Model, context: Context, state: State, residuals: Tensor, terms: Sequence[CostTerm] = ()
+    model: Model, context: Context, state: State, residuals: Tensor, terms: Sequence[CostTerm] = (), valued: bool = True
 ) -> StepResult:
-    """Every array ends in a batch axis, which has length 1 in the context."""
+    """Every array ends in a batch axis, which has length 1 in the context. Unless `valued`, the value is 0."""
     guide, gains, weights = context.guide, PriorSettings.of(context.gains), CostWeights.of(context.weights)
     actuator = Actuator.of(model.ensemble.settings)
     guided, geometry, value = model.ensemble.settings.design == "guided", Geometry.of(state), residuals[0] * 0
     if guided:
         if model.policy is not None:
-            advice, value = model.policy(policy_features(state, geometry, guide, model.policy.settings.features))
+            features = policy_features(state, geometry, guide, model.policy.settings.features)
+            advice, value = model.policy.advice(features), model.policy.value(features) if valued else value
             residuals = (residuals + advice.T * (gains.policy_gain * context.policy_share)).clip(-1, 1)
-        offsets_rad = guided_offsets_rad(state, geometry, guide, residuals, gains, actuator)
+        offsets_rad = guided_offsets_rad(state, geometry, guide, residuals, gains, model.ensemble.settings)
         # Scaling a finger's whole action keeps its direction, which clipping each joint would not.
         largest_rad = namespace(offsets_rad).amax(abs(offsets_rad), 0)
         offsets_rad = offsets_rad * (MAX_OFFSET_RAD / largest_rad.clip(min=MAX_OFFSET_RAD))

@@ -34,39 +34,41 @@ planner:
   execute: mean         # Act on the elites' `mean` or on the `best` sample.
   terminal_weight: 0.0  # Of the learned policy's value, as a cost on the horizon's last state.
   calm_distance_m: 0.04 # Nearer the goal than this, the search narrows in proportion,
-  calmest: 0.003        # down to this fraction. In a hold it narrows sooner.
+  calmest: 0.0005       # down to this fraction. In a hold it narrows sooner.
 
 prior:                  # Each action aims at this fraction of an error, up to the step's limit.
   reach_gain: 0.9
   reach_step_m: 0.06
-  move_gain: 0.8
-  move_step_m: 0.014
-  turn_gain: 0.6
-  turn_step_rad: 0.26
-  damping_s: 0.008
-  friction_gain: 1.1    # How much of the joints' measured friction is made up for.
-  joint_residual_rad: 0.06  # The most that the planner may add to the prior's action.
-  move_residual_m: 0.012
+  move_gain: 0.95
+  move_step_m: 0.022
+  turn_gain: 1.1
+  turn_step_rad: 0.6
+  damping_s: 0.01
+  response_s: 0.015     # How soon the object is to reach the speed that those steps ask for.
+  overdraw_nm: 0.07     # A carry slows down as a whole once it asks a motor for this much more than it has.
+  friction_gain: 1.0    # How much of the joints' measured friction is made up for.
+  joint_residual_rad: 0.065 # The most that the planner may add to the prior's action.
+  move_residual_m: 0.013
   turn_residual_rad: 0.25
   squeeze_residual_n: 0.8
   policy_gain: 0.9      # How much of a learned policy's advice to take, if the weights have one.
 
 cost:                   # In metres of sideways error.
-  alpha: 1.2            # Weight of the ensemble's uncertainty.
+  alpha: 2.0            # Weight of the ensemble's uncertainty.
   height_weight: 2.0
   turn_m_per_rad: 0.1
-  anchor_weight: 1.0    # Tips away from their places on the cube.
-  slip_m_per_n: 0.0015  # Tip forces outside the friction cone.
+  anchor_weight: 1.2    # Tips away from their places on the cube.
+  slip_m_per_n: 0.001   # Tip forces outside the friction cone.
   effort_m: 0.002       # Squared residuals.
   terms: []             # Your own, such as [my_cost.py:keep_low]. See docs/extending.md.
 
 stages:
-  squeeze_n: 2.0        # Up to 1 N more after drops, and never more than the motors can give.
-  third_finger_share: 0.5   # Its part in a grasp, relative to each of the opposing pair.
+  squeeze_n: 2.5        # Up to 0.5 N more after drops, and never more than the motors can give.
+  third_finger_share: 0.45  # Its part in a grasp, relative to each of the opposing pair.
   grip_distance_m: 0.01     # Grip once every tip is this near its anchor.
-  release_angle_rad: 0.2    # Let go once the cube is this near an intermediate resting pose,
+  release_angle_rad: 0.42   # Let go once the cube is this near an intermediate resting pose,
   release_distance_m: 0.035 # and this near the arena's centre.
-  hold_weight: 4.5      # Of the risk of a route's last grasp, which is held for minutes and not for a moment.
+  hold_weight: 4.4      # Of the risk of a route's last grasp, which is held for minutes and not for a moment.
   hold_tolerance_m: 0.003   # A hold that stays worse than this, beyond the camera's errors,
   hold_patience_s: 1.5      # for this long without progress, is worth another grasp.
   trim_rate: 0.08       # Integral action near the goal, per 50 ms.
@@ -83,8 +85,8 @@ model:                  # What `train` builds. `kind`, `step_ms`, `actuator` and
   actuator: position    # A target for the driver's PD loop, or a `torque` that is held for the whole period.
   latency_ms: 3         # From an observation until its action applies. Torque weights are shipped for 3 and 11.
   features: 2           # 2 adds the object's size and what the estimator believes of the robot.
-  members: 4
-  layers: null          # null is the kind's own size: 2 x 64 for `factored`, 3 x 256 for `mlp`, 2 x 96 for `transformer`.
+  members: 3
+  layers: null          # null is the kind's own size: 2 x 32 for `factored`, 3 x 256 for `mlp`, 2 x 96 for `transformer`.
   width: null
 
 training:
@@ -105,7 +107,7 @@ training:
 
 retraining:
   updates: 800          # Of the ensemble, along its own rollouts, and as many of the policy.
-  learning_rate: 0.0003
+  learning_rate: 0.0007
   rehearsal_episodes: 48    # Simulated around the robot's twin, to learn from beside the jobs,
   rehearsal_fraction: 0.9   # and their part of each batch.
   policy_episodes: 24   # In which the planner teaches the policy again. 0 leaves the policy as it is.
@@ -123,4 +125,4 @@ distillation:
   policy:
     features: 2
     layers: 2
-    width: 128
+    width: 64

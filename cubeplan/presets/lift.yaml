@@ -7,13 +7,9 @@ planner:                # A plan has the whole 20 ms between two calls.
   samples: 48
   elites: 8
   calm_distance_m: 0.025
-prior:
-  move_step_m: 0.018
-  turn_step_rad: 0.28
 stages:                 # An episode lasts only 30 s, so a regrasp is seldom worth its time.
-  third_finger_share: 0.35
+  squeeze_n: 3.0
   grip_distance_m: 0.016
-  release_angle_rad: 0.3
   release_distance_m: 0.05
   hold_weight: 1.5
   hold_tolerance_m: 0.012

@@ -3,7 +3,8 @@
 planner:
   samples: 61
   elites: 8
-  horizon: 10
+  horizon: 12
+  iterations: 3
 
 prior:
   policy_gain: 1.0

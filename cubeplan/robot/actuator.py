@@ -42,6 +42,11 @@ class Actuator(NamedTuple):
     def damping_nms(self) -> Tensor:
         return self.pd_loop * KD_NMS_RAD + SAFETY_DAMPING_NMS
 
+    def offsets_per_motion(self, step_s: float) -> Array:
+        """`[3 joints]`: the offset that keeps a joint moving against its damping, for each radian of a step."""
+        lags = self.damping_nms / (KP_NM_RAD * step_s)
+        return 1 / (1 - np.exp(-1 / lags)) if self.pd_loop else lags
+
     def kd_nms(self, offsets_rad: Tensor) -> Tensor:
         """A squeeze would fling a tip that slips off. More damping stops that at once, at no loss of grip."""
         needed_nms = abs(offsets_rad) * KP_NM_RAD[:, None] / self.speed_rad_s - SAFETY_DAMPING_NMS[:, None]

@@ -5,7 +5,7 @@ Joint quantities are `[3 joints, 3 fingers, ...]` and vectors `[3, 3 fingers, ..
 
 import numpy as np
 
-from cubeplan.spatial import Array, Tensor, constant, dot, namespace
+from cubeplan.spatial import Array, Tensor, constant, cross, dot, namespace
 
 GRAVITY_M_S2 = 9.81
 TIP_RADIUS_M = 0.01
@@ -66,6 +66,11 @@ class Fingers:
         """The vector from each tip to its elbow."""
         return -(self._y * self._lower_y + self._z * self._lower_z)
 
+    def tip_frames(self) -> Tensor:
+        """`[3, 3 axes, 3 fingers]`: each tip's orientation."""
+        along = self.lower_links_m() / LINK_LENGTH_M
+        return self._xp.stack([self._x, cross(along, self._x), along], 1)
+
     def tip_motion(self, joint_motion: Tensor) -> Tensor:
         """The Jacobian times a small joint motion."""
         upper, middle, lower = joint_motion
@@ -113,7 +118,9 @@ class Fingers:
 def inertial_torques_nm(angles_rad: Tensor, velocities_rad_s: Tensor, accelerations_rad_s2: Tensor) -> Tensor:
     """The torques that accelerate the links, apart from gravity and the motors' rotors."""
     _, middle, lower = angles_rad
-    sin, cos = np.sin(np.stack([middle, middle + lower, lower])), np.cos(np.stack([middle, middle + lower, lower]))
+    xp = namespace(angles_rad)
+    links_rad = xp.stack([middle, middle + lower, lower])
+    sin, cos = xp.sin(links_rad), xp.cos(links_rad)
     # In the links' own angles: the upper joint's, and the middle and the lower link's from hanging down.
     (speed_0, speed_1, speed_2), (gain_0, gain_1, gain_2) = (
         (rates[0], rates[1], rates[1] + rates[2]) for rates in (velocities_rad_s, accelerations_rad_s2)
@@ -127,7 +134,7 @@ def inertial_torques_nm(angles_rad: Tensor, velocities_rad_s: Tensor, accelerati
     on_lower = _LOWER_KG_M2 * gain_2 + _MIXED_KG_M2 * (cos[2] * gain_1 + sin[2] * speed_1**2)
     on_middle += sin[0] * (depth_1 * speed_0**2 - side_1 * gain_0)
     on_lower += sin[1] * (depth_2 * speed_0**2 - side_2 * gain_0)
-    return np.stack([upper, on_middle + on_lower, on_lower])
+    return xp.stack([upper, on_middle + on_lower, on_lower])
 
 
 def inverse_kinematics(tips_m: Tensor) -> Tensor:

@@ -39,8 +39,9 @@ def safe_offsets_rad(
 
     def retreat_m(gaps_m: Tensor, opening_m_s: Tensor, asked_m: Tensor, share: Tensor) -> Tensor:
         """By how much the action closes a gap too far."""
-        room_m = gaps_m - limits.clearance_m + opening_m_s.clip(max=0) * _BRAKING_S
-        allowed_m = room_m * (share * float(actuator.motion_shares[0]))
+        # Braking with the whole of a large share would overshoot, and make a skimming tip chatter.
+        braking_m = opening_m_s.clip(max=0) * _BRAKING_S * share**0.5
+        allowed_m = ((gaps_m - limits.clearance_m) * share + braking_m) * float(actuator.motion_shares[0])
         return (-asked_m - allowed_m.clip(min=-_FIRMEST_RETREAT_M)).clip(min=0)
 
     def along(slopes: Tensor, distance_m: Tensor) -> Tensor:

@@ -50,7 +50,7 @@ class SimulatorDynamics:
                 for residual in sequence:
                     result = self._step(problem.rollouts, context, state, residual)
                     state = result.state
-                    steps.append(Paths(result.cost, result.value, state.position_m, state.rotation))
+                    steps.append(Paths.of(state, result))
                 paths.append(stack(steps))
         return stack(paths)
 

@@ -46,8 +46,8 @@ def inject(monkeypatch, kind, name, fault, calls):
     """Replace the result of those calls to a method by what `fault` makes of it."""
     original, numbers = getattr(kind, name), count()
 
-    def faulty(*arguments):
-        number, result = next(numbers), original(*arguments)
+    def faulty(*arguments, **options):
+        number, result = next(numbers), original(*arguments, **options)
         return fault(result) if number in calls else result
 
     monkeypatch.setattr(kind, name, faulty)

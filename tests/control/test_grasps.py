@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from cubeplan.control.strategy.grasps import Grasp, Load, all_grasps, grasp_risks_s, holding_forces_n
-from cubeplan.control.strategy.reach import out_of_reach_m, reach_times_s
+from cubeplan.control.strategy.grasps import Grasp, Load, all_grasps, holding_forces_n, place_grasps
+from cubeplan.control.strategy.reach import out_of_reach_m, reach_times_s, within_limits_m
 from cubeplan.robot.kinematics import Fingers, inverse_kinematics
-from cubeplan.robot.limits import MAX_TORQUE_NM
+from cubeplan.robot.limits import LOWEST_RAD, MAX_TORQUE_NM
 from cubeplan.robot.statics import unit_squeeze
 from cubeplan.spatial import rotation_from_rotvec
 from cubeplan.task.box import CUBE, Box
@@ -24,7 +24,7 @@ EACH = each_of(GRASPS)
 
 
 def risks_s(pose, load=LOAD, lasting=True):
-    return grasp_risks_s(GRASPS, load, Pose(*(part[..., None] for part in pose)), lasting)[:, 0]
+    return place_grasps(GRASPS, load, Pose(*(part[..., None] for part in pose)), lasting).risks_s[:, 0]
 
 
 def tips_m(grasp, pose):
@@ -98,3 +98,14 @@ def test_the_grasp_that_the_fingers_are_in_is_the_quickest_to_reach():
         angles_rad = inverse_kinematics(tips_m(EACH[number], LYING))
         times_s = reach_times_s(angles_rad, LYING, CUBE.half_size_m, MAX_TORQUE_NM, GRASPS)
         assert times_s[number] < 1e-3 < np.delete(times_s, number).min()
+
+
+def test_the_object_gives_way_only_for_a_counted_joint_whose_encoder_is_at_its_limit():
+    angles_rad, first = np.array([[0.2] * 3, [0.9] * 3, [-1.5] * 3]), np.eye(3)[0]
+    angles_rad[0, 0] = LOWEST_RAD[0] + 0.05
+    tips_m, offsets_rad = Fingers(angles_rad).tips_m, np.outer(first, first) * 0.06
+    assert not within_limits_m(tips_m, 0 * offsets_rad, np.ones(3)).any()
+    assert not within_limits_m(tips_m, offsets_rad, 1 - first).any()
+    move_m = within_limits_m(tips_m, offsets_rad, np.ones(3))
+    assert move_m[2] == 0
+    assert 0.01 < (inverse_kinematics(tips_m + move_m[:, None]) - offsets_rad)[0, 0] - LOWEST_RAD[0] < 0.03

@@ -5,7 +5,7 @@ import pytest
 
 from cubeplan import Goal
 from cubeplan.control.strategy import route
-from cubeplan.control.strategy.grasps import Load, all_grasps, grasp_risks_s
+from cubeplan.control.strategy.grasps import Load, all_grasps, place_grasps
 from cubeplan.control.strategy.route import Router
 from cubeplan.model.signals import RESTING, stack
 from cubeplan.robot.limits import MAX_TORQUE_NM
@@ -63,6 +63,16 @@ def test_a_grasp_that_is_discouraged_or_penalised_gives_way(goal):
     assert first_leg(router_to(goal)).number == leg.number
 
 
+def test_a_discouraged_grasp_of_the_cuboid_does_not_come_back_on_its_other_faces():
+    goal = Goal.fixed(4, [0, 0, 0.07], box=Box((0.02, 0.08, 0.02), 0.016))
+    router, lying = router_to(goal), RESTING.pose._replace(position_m=np.array([0, 0, 0.01]))
+    rolled = lying._replace(rotation=np.array([[0, 0, 1], [0, 1, 0], [-1, 0, 0]]))
+    before = first_leg(router, lying)
+    assert (first_leg(router, rolled).grasp.anchors_m[1] == before.grasp.anchors_m[1]).all()
+    router.discourage(before, 100.0)
+    assert (first_leg(router, rolled).grasp.anchors_m[1] != before.grasp.anchors_m[1]).any()
+
+
 def test_a_grasp_that_must_rest_moves_the_cube_before_it_lets_go():
     router = router_to(LIFT)
     leg = router.leg_with(first_leg(router).number, RESTING.pose, must_rest=True)
@@ -73,7 +83,8 @@ def test_a_grasp_that_must_rest_moves_the_cube_before_it_lets_go():
 def test_only_a_hard_goal_is_eased_and_only_towards_the_axis():
     def eased_m(goal):
         router = router_to(goal)
-        router.ease_goal()
+        for _ in range(10):
+            router.ease_goal()
         return legs_of(router)[-1].target.position_m - goal.positions_m[0]
 
     assert not eased_m(LIFT).any()
@@ -90,8 +101,8 @@ def test_no_chain_of_grasps_is_quicker_than_the_route(seed, monkeypatch):
     goal = Goal.fixed(4, [*rng.uniform(-0.08, 0.08, 2), 0.07], rng.normal(size=4))
     grasps, rests = all_grasps(CUBE, SETTINGS.third_finger_share), route._rests(SETTINGS, FeedForward(), CUBE).poses
     load = Load(CUBE.half_size_m, CUBE.mass_kg, SETTINGS.squeeze_n, MAX_TORQUE_NM)
-    lying_s = grasp_risks_s(grasps, load, rests)
-    held_s = grasp_risks_s(grasps, load, stack([goal.pose_at(0)]), lasting=True) * SETTINGS.hold_weight
+    lying_s = place_grasps(grasps, load, rests).risks_s
+    held_s = place_grasps(grasps, load, stack([goal.pose_at(0)]), lasting=True).risks_s * SETTINGS.hold_weight
     rotations = np.dstack([rests.rotation, goal.pose_at(0).rotation])
     ends_s = np.hstack([lying_s + route._REGRASP_S, held_s])
     legs_s = lying_s[:, :, None] + ends_s[:, None] + route._turns_s(rests.rotation, rotations)  # [grasp, from, to]

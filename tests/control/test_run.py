@@ -156,7 +156,7 @@ def test_waiting_for_a_step_asks_only_for_the_time(run):
 
 
 def test_a_failed_grab_does_not_disturb_control(run, tmp_path):
-    assert run(backend_of(200, failed_grabs=range(50, 150)))[0] == 0
+    assert run(backend_of(200, failed_grabs=range(50, 150)), variables={"CUBEPLAN_CONFIG": "gentle"})[0] == 0
     for record in records(tmp_path)[1:]:  # All before the fingers reach the cube.
         assert record["stage"] != "wait"
         assert record["position_m"] == pytest.approx([0, 0, 0.0325], abs=0.001)

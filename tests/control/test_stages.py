@@ -17,7 +17,7 @@ from cubeplan.task.pose import Pose
 
 SETTINGS, STEP_S, PATIENT_STEPS = load_settings().stages, 0.02, 250
 LIFT, FLIP = Goal.fixed(3, [0.02, 0, 0.08]), Goal.fixed(4, [0, 0, 0.07], [1, 0, 0, 0])
-SENSED = Sensed(np.ones(3), False, np.zeros(6), 0.0, IDEAL_DRIVES, CUBE.mass_kg)
+SENSED = Sensed(np.ones(3), False, np.zeros(6), 0.0, 0.1, np.zeros((3, 3)), IDEAL_DRIVES, CUBE.mass_kg)
 AT_GOAL = LIFT.pose_at(0)
 TANGLED = RESTING._replace(angles_rad=inverse_kinematics(np.array([[0.01, 0, -0.01], [0.01, -0.01, 0], [0.1] * 3])))
 
@@ -37,6 +37,11 @@ def gripped(goal=LIFT):
     for _ in range(2):
         guide = stages.update(grasping(guide), SENSED)
     return stages, guide
+
+
+def lifted():
+    stages, guide = gripped()
+    return stages, stages.update(grasping(guide, AT_GOAL), SENSED)
 
 
 def until(condition, stages, state):
@@ -79,15 +84,31 @@ def test_a_grasp_that_is_not_reached_gives_way_to_another():
 
 
 def test_after_a_drop_it_reaches_again_and_is_more_careful():
-    stages, before = gripped()
+    stages, before = lifted()
     fallen = grasping(before, AT_GOAL)._replace(position_m=RESTING.position_m)
-    assert not stages.update(fallen, SENSED).grip
-    assert (stages.stage, stages.drops) == ("reach", 1)
-    after = stages.update(RESTING, SENSED)
+    assert stages.update(fallen, SENSED) is None
+    assert (stages.stage, stages.drops) == ("retract", 1)
+    after = until(lambda: stages.stage == "reach", stages, RESTING)
     for _ in range(2):
         after = stages.update(grasping(after), SENSED)
     assert after.grip
     assert after.pace < before.pace
+
+
+def test_a_grip_that_misses_before_the_cube_has_moved_is_no_drop():
+    stages, _ = gripped()
+    assert not stages.update(RESTING, SENSED).grip
+    assert (stages.stage, stages.drops) == ("reach", 0)
+
+
+def test_after_a_drop_it_waits_for_a_frame_of_where_the_object_lies():
+    def steps_waited(confirmed_ago_s):
+        stages, guide = lifted()
+        stages.update(grasping(guide, AT_GOAL)._replace(position_m=RESTING.position_m), SENSED)
+        sensed = SENSED._replace(confirmed_ago_s=confirmed_ago_s)
+        return next(step for step in range(PATIENT_STEPS) if stages.update(RESTING, sensed))
+
+    assert 0.1 / STEP_S < steps_waited(0.1) < steps_waited(0.3) <= steps_waited(np.inf) < 1 / STEP_S
 
 
 def test_a_third_finger_that_strays_is_no_drop():

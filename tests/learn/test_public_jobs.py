@@ -30,7 +30,7 @@ ROBOT = NAMED_WORLDS["hardware"].model_copy(
 @pytest.fixture(scope="module")
 def job(simulate_job):
     """Its torques are held for 20 ms, from 3 ms after each observation, as in the lift datasets."""
-    return read_job(simulate_job(ROBOT, 840, 10_000, "model.actuator=torque"))
+    return read_job(simulate_job(ROBOT, 840, 20_000, "model.actuator=torque"))
 
 
 def as_2020(job, folder):

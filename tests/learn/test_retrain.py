@@ -23,7 +23,7 @@ from cubeplan.sim.world import NAMED_WORLDS, World
 
 QUICK = [
     "retraining.updates=200",
-    "retraining.learning_rate=0.0004",
+    "retraining.learning_rate=0.001",
     "training.batch_size=96",
     "retraining.rehearsal_episodes=10",
     "retraining.policy_episodes=1",

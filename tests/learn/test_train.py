@@ -54,7 +54,7 @@ def test_training_carries_weights_over_to_another_actuator(tmp_path, monkeypatch
     brief = ["random_episodes=0", "guided_episodes=1", "rounds=0", "first_updates=1", "rollout_updates=0"]
     changes = [f"training.{change}" for change in [*brief, "episode_steps=1000", "round_episodes=1"]]
     changes += ["model.actuator=torque", "model.latency_ms=11", "planner.horizon=1", "training.learning_rate=1e-6"]
-    with pytest.raises(CubeplanError, match=r"set model\.members=4, as it has"):
+    with pytest.raises(CubeplanError, match=r"set model\.members=3, as it has"):
         Training(load_settings(None, [*changes, "model.members=2"]), tmp_path / "new", start=shipped_weights()).run()
 
     Training(load_settings(None, changes), tmp_path / "new", workers=1, start=shipped_weights()).run()

@@ -65,7 +65,7 @@ def test_weights_of_earlier_formats_still_plan(folder, period_steps, precision):
     assert np.isfinite(controller.planner.solve(problem).plan.cost)
 
 
-@pytest.mark.parametrize("name", ["cost._ANCHOR_SLACK_M", "prior._STANDOFF_M"])
+@pytest.mark.parametrize("name", ["cost._ANCHOR_SLACK_M", "approach._STANDOFF_M"])
 def test_an_edit_to_the_cost_or_the_prior_reaches_stored_weights(monkeypatch, name):
     def planned():
         controller, problem = first_problem(VERSION_1)

@@ -8,10 +8,12 @@ import pytest
 from cubeplan.compiler.layout import leaves, map_leaves
 from cubeplan.control.gpu import TorchDynamics
 from cubeplan.control.planner import learned_dynamics
+from cubeplan.control.rollouts import Rollouts
 from cubeplan.control.weights import all_shipped_weights, shipped_weights
 from cubeplan.model.pytorch import as_tensors, to_torch
 from cubeplan.model.rollout import rollout_step
 from cubeplan.model.signals import RESIDUAL_SIZE
+from cubeplan.model.store import load_model
 from cubeplan.settings import load_settings
 from cubeplan.sim.episode import Episode, Simulation
 from cubeplan.sim.world import NAMED_WORLDS
@@ -31,7 +33,7 @@ def problems():
 
 
 def rollouts_in(precision, folder):
-    return first_problem(folder, f"planner.precision={precision}")[0].rollouts
+    return Rollouts(load_model(folder), precision=precision, valued=True)
 
 
 @every_model
@@ -61,7 +63,8 @@ def test_reduced_precision_is_used_and_is_close_to_float32(folder, precision, to
 
 
 def test_the_gpus_code_gives_the_kernels_paths_on_the_cpu():
-    controller, problem = first_problem(None, "planner.precision=float32", "cost.terms=[examples/own_cost.py:keep_out]")
+    term = "cost.terms=[examples/own_cost.py:keep_out]"
+    controller, problem = first_problem(None, "planner.precision=float32", "planner.terminal_weight=1", term)
     paths = TorchDynamics(controller.rollouts.model, "cpu")(problem, SEQUENCES)
     for got, wanted in zip(paths, learned_dynamics(problem, SEQUENCES), strict=True):
         np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=2e-5)

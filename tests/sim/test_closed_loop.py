@@ -34,6 +34,12 @@ def test_reaches_the_goal_on_a_worn_robot(difficulty):
     pytest.fail(f"it never held the cube at the goal for a second: {simulation.outcome()}")
 
 
+@pytest.mark.parametrize("world", ["nominal", "hardware"])
+def test_points_the_cuboid_at_most_goals_within_three_seconds(world):
+    cuboid = "object.size_m=[0.02, 0.08, 0.02]", "object.mass_kg=0.016"
+    assert sum(play(episode(4, 3000, *cuboid, world=world, seed=seed)).success for seed in range(710, 715)) >= 3
+
+
 def test_turns_the_cube_upside_down_at_the_arenas_edge():
     outcome = play(episode(4, 8000, world="nominal", goal=Goal.fixed(4, [0, 0.138, 0.07], [1, 0, 0, 0])))
     assert outcome.position_error_mm < 5

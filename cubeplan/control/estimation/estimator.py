@@ -30,7 +30,7 @@ _LARGEST_ERRORS = np.repeat([0.01, 0.2, 0.002, 0.05], [9, 9, 3, 3])
 _PER_TWIST = np.repeat([1, 1 / LEVER_M], 3)
 _USUAL_CONFIDENCE, _CONFIDENCE_SLACK = 0.87, 0.08
 _NOISE_PER_DOUBT = 50.0  # Noise grows by this factor for each unit of confidence that is missing beyond the slack.
-_LEAD_S = 0.08  # From an action until the object has followed it.
+_LEAD_S = 0.1  # From an action until the object has followed it.
 
 
 @compiled(np.zeros(3), np.zeros(4))
@@ -45,6 +45,8 @@ class Sensed(NamedTuple):
     slipping: bool
     camera_error_m: Array  # The twist by which the next frames are expected to be off.
     camera_spread_m: float  # How far the camera's passing errors move a pose.
+    confirmed_ago_s: float  # Since the newest frame that agreed with the estimate was taken.
+    joint_offsets_rad: Array  # [3 joints, 3 fingers]: the state's angles less the encoders' readings.
     drives: Drives
     mass_kg: float
 
@@ -62,7 +64,7 @@ class Estimator:
         self._actuator = Actuator.of(settings.model, settings.safety.speed_rad_s)
         self._last: tuple[State, StepResult] | None = None
         self._stamp_s = np.nan
-        self._last_frame: tuple[Pose, Array] | None = None
+        self._frames = list[tuple[Pose, Array, float]]()  # The last, and the one before until it has been learned from.
         self._confidences = deque([_USUAL_CONFIDENCE], maxlen=25)
 
     def expect(self, state: State, predicted: StepResult) -> None:
@@ -86,6 +88,8 @@ class Estimator:
             belief.keep_copy(self._time_s, self._track.now)
         if observation.camera.captured_s != self._stamp_s and observation.camera.is_usable:
             self._see(observation.camera)
+        else:
+            self._learn()
         if (belief := self.filter) is None:
             return None
         angles_rad = encoders_rad + belief.joint_offsets_rad
@@ -94,7 +98,10 @@ class Estimator:
         beliefs = np.array(Beliefs(drives.friction_nm, drives.weakness.sum() / 9, self.drives.mass_kg, *doubts_m))
         state = State(angles_rad, velocities_rad_s, loads_rad, *belief.pose, history, self._half_size_m, beliefs)
         error_m = belief.camera_error_m(self._time_s + _LEAD_S)
-        return state, Sensed(self.felt.pressing, belief.slipping, error_m, camera.spread_m, drives, self.drives.mass_kg)
+        seen = error_m, camera.spread_m, self._time_s - belief.confirmed_s
+        return state, Sensed(
+            self.felt.pressing, belief.slipping, *seen, belief.joint_offsets_rad, drives, self.drives.mass_kg
+        )
 
     def figures(self) -> dict[str, tuple[Array, Array]]:
         """What has been learned of this robot, each with its standard deviation."""
@@ -113,14 +120,10 @@ class Estimator:
 
     def _see(self, frame: CameraPose) -> None:
         self._stamp_s, self.seen_s, camera = frame.captured_s, self._time_s, self.camera
+        self._learn()
         seen = _pose_from_xyzw(frame.position_m, frame.xyzw)
         then, timing_m2 = self.clock.place(frame.captured_s, self._time_s, self._track)
-        if self._last_frame is not None:
-            jump_m, felt = twist_from(self._last_frame[0], seen), then - self._last_frame[1]
-            felt[6] = abs(felt[6]) + timing_m2
-            self.clock.learn(jump_m, 2 * camera.noise_m2 + camera.wander_m2 / 4)
-            camera.learn(jump_m, felt)
-        self._last_frame = seen, then
+        self._frames.append((seen, then, timing_m2))
         doubt = max(0.0, statistics.median(self._confidences) - _CONFIDENCE_SLACK - frame.confidence)
         self._confidences.append(frame.confidence)
         self.noise_m2 = camera.noise_m2 * (1 + _NOISE_PER_DOUBT * doubt) ** 2 + timing_m2
@@ -128,3 +131,12 @@ class Estimator:
             self.filter = PoseFilter(seen, self.noise_m2, camera.wander_m2, self._track.now, self._time_s, self._priors)
         else:
             self.filter.see(seen, frame.captured_s + self.clock.offset_s, then, self.noise_m2, camera.wander_m2)
+
+    def _learn(self) -> None:
+        """About the camera, from its last two frames. This waits for the next step, as one with a frame is busy."""
+        if len(self._frames) > 1:
+            (first, earlier, _), (second, then, timing_m2) = self._frames.pop(0), self._frames[0]
+            jump_m, felt = twist_from(first, second), then - earlier
+            felt[6] = abs(felt[6]) + timing_m2
+            self.clock.learn(jump_m, 2 * self.camera.noise_m2 + self.camera.wander_m2 / 4)
+            self.camera.learn(jump_m, felt)

@@ -51,6 +51,7 @@ class PoseFilter:
     def __init__(self, seen: Pose, noise_m2: Array, wander_m2: Array, now: Array, time_s: float, priors: RobotSettings):
         """Starts from a first frame. `now` is the track's present row."""
         self.pose, self.slipping = seen, False
+        self.confirmed_s = time_s  # When the newest frame that it believed was taken.
         self.gap_stds_m = np.full(3, 0.01)
         self._mean, self._covariance = np.zeros(_ALL), np.zeros((_ALL, _ALL))
         self._variances = self._covariance.reshape(-1)[:: _ALL + 1]
@@ -123,6 +124,7 @@ class PoseFilter:
             self._outliers_m.append(surprise_m)
             if not _confirm_each_other(self._outliers_m):
                 return
+        self.confirmed_s = taken_s
         # A jump, or surprises that keep pointing the same way, show that the object has moved in the grip.
         self._slip += _SLIP_RATE * (stds.clip(-4, 4) - self._slip)
         self.slipping, self._outliers_m = jumped or bool(self._slip @ self._slip > _SLIP_STDS**2), []

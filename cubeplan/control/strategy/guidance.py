@@ -7,12 +7,13 @@ import numpy as np
 from cubeplan.compiler.kernel import compiled
 from cubeplan.control.estimation.torques import IDEAL_DRIVES, Drives
 from cubeplan.control.strategy.grasps import SOME_GRASP, SOME_LOAD, Grasp, Load, holding_forces_n
-from cubeplan.control.strategy.reach import out_of_reach_m
+from cubeplan.control.strategy.reach import out_of_reach_m, within_limits_m
+from cubeplan.model.approach import LOWEST_TIP_M
 from cubeplan.model.signals import Guide
 from cubeplan.robot.contact import find_contacts
 from cubeplan.robot.kinematics import Fingers
 from cubeplan.robot.safety import finger_gaps_m
-from cubeplan.spatial import Tensor, dot, limit_length, norm, rotvec_between, turn_frame
+from cubeplan.spatial import Tensor, cross, dot, limit_length, norm, rotvec_between, turn_frame
 from cubeplan.task.box import resting_height_m
 from cubeplan.task.pose import LEVER_M, ORIGIN, Pose, displaced, twist_between
 
@@ -20,7 +21,9 @@ RESTING_TORQUE_NM = 0.28  # Nothing can fall from the table, so there the motors
 
 _OVER_EDGE_M = 0.003  # A tip whose centre is further beside its face has gone over the edge.
 _HELPING_GAP_M, _DROPPED_GAP_M = 0.008, 0.014  # Beyond these a third tip bears nothing, and a pinching one has lost it.
+_STRAYING_M = 0.015  # A tip that is further from its anchor has yet to arrive, or has let go.
 _FREE_ROLL_RAD = 0.5  # Beyond this from the roll that the route chose, the grasp would grow awkward.
+_CENTRING_RAD_M = 60.0  # A little less than would close the gap, which is one over a tip's radius.
 _LOOKAHEAD_RAD = 0.5  # The object is raised for this much of the turn to come,
 _LIFT_M, _LIFT_PER_MISS = 0.004, 6.0  # and hovers at up to this height, or this times its sideways error.
 _TRIM_ERROR_M, _MOST_TRIM_M = 0.003, 0.006  # Limit what integral action takes in, and what it adds.
@@ -28,7 +31,7 @@ _ON_TABLE_M, _TABLE_TRIM_LEAK = 0.0015, 0.2  # For a goal this near the table, t
 
 
 class Progress(NamedTuple):
-    aim: Pose  # The leg's target, less what the camera is expected to add.
+    aim: Pose  # The leg's target, less what the camera is expected to add, and within the joints' limits.
     error_m: Tensor  # The twist from the object to that.
     reach_m: Tensor  # The furthest that any tip still has to go to its anchor.
     holds: Tensor  # Whether opposite faces each have a tip on them. A third can find its way back by itself.
@@ -37,9 +40,10 @@ class Progress(NamedTuple):
     finger_gap_m: Tensor  # Between the two fingers that are nearest.
 
 
-@compiled(np.zeros((3, 3)), ORIGIN, np.zeros(3), SOME_GRASP, ORIGIN, np.zeros(6), ORIGIN, np.zeros(3))
+@compiled(*np.zeros((2, 3, 3)), ORIGIN, np.zeros(3), SOME_GRASP, ORIGIN, np.zeros(6), ORIGIN, np.zeros(3))
 def measure_progress(
     angles_rad: Tensor,
+    joint_offsets_rad: Tensor,
     pose: Pose,
     half_size_m: Tensor,
     grasp: Grasp,
@@ -49,15 +53,19 @@ def measure_progress(
     free_axis: Tensor,
 ) -> Progress:
     """A roll about `free_axis`, in the object's frame, costs nothing. It is zero if there is none."""
-    position_m, rotation = displaced(target, -camera_error_m)
-    roll_axis = rotation @ free_axis
-    roll_rad = dot(rotvec_between(rotation, pose.rotation), roll_axis).clip(-_FREE_ROLL_RAD, _FREE_ROLL_RAD)
-    rotation = turn_frame(roll_axis * roll_rad, rotation)
-    lowest_m = resting_height_m(target.rotation, half_size_m)  # Pressing on the table would only strain the motors.
-    aim = Pose(np.concatenate([position_m[:2], position_m[2:].clip(min=lowest_m)]), rotation)
     tips_m = (fingers := Fingers(angles_rad)).tips_m
     contacts = find_contacts(tips_m, *pose, half_size_m)
+    astray_m = contacts.local_m - grasp.anchors_m
+    position_m, rotation = displaced(target, -camera_error_m)
+    rotation = _rolled(rotation, pose.rotation, free_axis, grasp, astray_m)
+    at_target_m = position_m[:, None] + rotation @ (grasp.anchors_m + limit_length(astray_m, _STRAYING_M))
+    lowest_m = resting_height_m(target.rotation, half_size_m)  # Pressing on the table would only strain the motors.
+    can_fall = target.position_m[2] > lowest_m + _ON_TABLE_M
+    position_m = position_m + within_limits_m(at_target_m, joint_offsets_rad, grasp.pinching * can_fall)
+    aim = Pose(np.concatenate([position_m[:2], position_m[2:].clip(min=lowest_m)]), rotation)
+
     anchors_m = pose.position_m[:, None] + pose.rotation @ grasp.anchors_m
+    anchors_m = np.concatenate([anchors_m[:2], anchors_m[2:].clip(min=LOWEST_TIP_M)])
     outside_m = abs(contacts.local_m) - half_size_m[:, None]
     over_face = (dot(contacts.local_m, grasp.faces) > 0) & (dot(outside_m, abs(grasp.faces)) > 0)
     within_edges = (outside_m * (1 - abs(grasp.faces))).max(0) < _OVER_EDGE_M
@@ -71,6 +79,13 @@ def measure_progress(
         disturbed_m=norm(twist_between(start, pose).reshape(2, 3).T).sum(),
         finger_gap_m=finger_gaps_m(fingers).min(),
     )
+
+
+def _rolled(wanted: Tensor, present: Tensor, free_axis: Tensor, grasp: Grasp, astray_m: Tensor) -> Tensor:
+    """The wanted rotation, with the roll that brings opposite tips back into line from the present one."""
+    askew_m, roll_axis = cross(grasp.faces, astray_m) @ (grasp.shares * grasp.pinching), wanted @ free_axis
+    roll_rad = dot(rotvec_between(wanted, present), roll_axis) + dot(askew_m, free_axis) * _CENTRING_RAD_M
+    return turn_frame(roll_axis * roll_rad.clip(-_FREE_ROLL_RAD, _FREE_ROLL_RAD), wanted)
 
 
 class Intent(NamedTuple):

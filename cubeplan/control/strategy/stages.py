@@ -12,6 +12,7 @@ from cubeplan.control.strategy.route import Leg, Router
 from cubeplan.model.signals import Guide, State
 from cubeplan.robot.limits import MAX_TORQUE_NM
 from cubeplan.settings import StageSettings, per_step
+from cubeplan.task.box import CUBE
 from cubeplan.task.pose import LEVER_M
 
 Stage = Literal["retract", "reach", "carry", "hold"]
@@ -20,16 +21,20 @@ _PROGRESS_M = 0.002  # A stage stalls once it has not come this much nearer
 _REACH_PATIENCE_S, _CARRY_PATIENCE_S, _RETRACT_PATIENCE_S = 0.4, 0.6, 0.5  # for this long.
 _TANGLED_M, _TANGLED_S, _UNTANGLED_M = 0.008, 0.12, 0.012  # Fingers that stall this near each other back away.
 # A grasp's route looks this much longer once it has stalled, dropped the object, or been used.
-_FAILURE_PENALTY_S, _DROP_PENALTY_S, _REPEAT_PENALTY_S = 1.5, 0.5, 0.3
+_FAILURE_PENALTY_S, _DROP_PENALTY_S, _REPEAT_PENALTY_S = 1.5, 1.0, 0.3
+_FALL_S = 0.12  # Only a frame from this long after a drop shows where the object has come to lie.
+_DETOUR_S = 3.0  # An object that is held already is put down for a new goal only if the grasp is much worse there.
 _DISTURBED_M = 0.02  # An object that has moved this far may want another grasp.
 _CLOSING_S, _CLOSING_PACE = 0.2, 0.3  # Until two tips press, or this long at most, the carry goes at this pace.
+_NARROW_PACE = 0.4  # A box thinner than the cube is carried more slowly, by this power of their ratio.
 _RELEASE_HEIGHT_M = 0.006  # From here the object may fall the rest of the way.
 _HOLD_DISTANCE_M = 0.012  # Integral action begins here.
+_SIDEWAYS_WORTH = 0.3  # A regrasp that must turn the object again is too dear for the cheapest error.
 _TOLERANCE_PER_SPREAD = 2.0  # A hold follows the camera's errors, and so lags by as much.
-_SLACK_M, _SLACK_PER_SPREAD = 0.0005, 1.0  # Height costs four times as much as a sideways error.
+_SLACK_M, _SLACK_PER_SPREAD = 0.0005, 1.0  # A sideways error that is not worth lifting the object for.
 _NEAR_GOAL_M = 0.04  # A drop this near is put down to the goal.
 # After a drop, grip harder and move more slowly: the object may be heavier or more slippery than expected.
-_FIRMER_N, _SLOWER, _MOST_CAUTION = 0.5, 0.6, 2
+_FIRMER_N, _SLOWER, _MOST_CAUTION = 0.25, 0.6, 2
 _FREE_TURN_WEIGHT = 0.15  # Where orientation is not scored, it still keeps the grasp easy.
 
 
@@ -39,6 +44,7 @@ class Stages:
         self._penalties_s = np.zeros(router.grasp_count)
         self._leg: Leg | None = None
         self.stage: Stage = "reach"
+        self._dropped = False  # And not yet seen since.
         self.legs_begun = self.drops = self.stalls = 0
         self.distance_m = np.inf  # What is left of this stage.
         self.set_route(router)
@@ -61,11 +67,11 @@ class Stages:
         if self._leg is None or (self._rerouted and not self.gripping):
             self._reach(state)
         elif self._rerouted:
-            self._begin("carry", self.router.leg_with(self._leg.number, state.pose), state)
+            self._begin("carry", self.router.leg_with(self._leg.number, state.pose, detour_s=_DETOUR_S), state)
         assert self._leg is not None
         leg, progress, self._rerouted = self._leg, self._progress(self._leg, state, sensed), False
         if self.stage == "retract":
-            self._continue_retract(state, progress)
+            self._continue_retract(state, progress, sensed)
         elif self.stage == "reach":
             self._continue_reach(leg, state, progress)
         else:
@@ -81,6 +87,7 @@ class Stages:
         error_m = sensed.camera_error_m * (leg.final * np.repeat([1, self.router.orientation_counts], 3))
         return measure_progress(
             state.angles_rad,
+            sensed.joint_offsets_rad,
             state.pose,
             state.half_size_m,
             leg.grasp,
@@ -91,7 +98,7 @@ class Stages:
         )
 
     def _begin(self, stage: Stage, leg: Leg, state: State) -> None:
-        self._closing_s = _CLOSING_S if self.stage == "reach" else 0.0
+        self._closing_s, self._moved = (_CLOSING_S, False) if self.stage == "reach" else (0.0, True)
         self.stage, self._leg, self._start = stage, leg, state.pose
         self.legs_begun += 1
         self.distance_m, self._closest_m, self._stalled_s = np.inf, np.inf, 0.0
@@ -110,9 +117,11 @@ class Stages:
             "reach", self.router.next_leg(state.pose, state.angles_rad, self._most_nm, self._penalties_s), state
         )
 
-    def _continue_retract(self, state: State, progress: Progress) -> None:
+    def _continue_retract(self, state: State, progress: Progress, sensed: Sensed) -> None:
         self._stalled_s += self._step_s
-        if progress.finger_gap_m > _UNTANGLED_M or self._stalled_s > _RETRACT_PATIENCE_S:
+        seen = not self._dropped or self._stalled_s - sensed.confirmed_ago_s > _FALL_S
+        if (seen and progress.finger_gap_m > _UNTANGLED_M) or self._stalled_s > _RETRACT_PATIENCE_S:
+            self._dropped = False
             self._begin_reach(state)
 
     def _continue_reach(self, leg: Leg, state: State, progress: Progress) -> None:
@@ -132,12 +141,16 @@ class Stages:
         self._note_distance(off_m + turned_m * self._turn_counts(leg))
         if self._closing_s > 0:
             self._closing_s = 0.0 if sensed.pressing @ leg.grasp.pinching >= 2 else self._closing_s - self._step_s
-        if not progress.holds:
+        self._moved = self._moved or progress.disturbed_m > _DISTURBED_M / 2 or self.stage == "hold"
+        if not (progress.holds or self._moved):
+            self._begin_reach(state)  # It gripped too soon, and has not yet moved the object.
+        elif not progress.holds:
             self.drops += 1
             self.router.discourage(leg, _DROP_PENALTY_S)
             if leg.final and math.hypot(*progress.error_m[:2]) < _NEAR_GOAL_M:
                 self.router.ease_goal()
-            self._reach(state)
+            self._dropped, self._penalties_s[:] = True, 0.0
+            self._begin("retract", leg, state)
         elif not leg.final:
             placed = progress.height_m < _RELEASE_HEIGHT_M and off_m < self._settings.release_distance_m
             arrived = placed and turned_m < self._settings.release_angle_rad * LEVER_M
@@ -146,17 +159,19 @@ class Stages:
                 self.router.discourage(leg, _REPEAT_PENALTY_S if arrived else _FAILURE_PENALTY_S)
                 self._reach(state)
         elif self.stage == "hold" or self.distance_m < _HOLD_DISTANCE_M or self._stalled_s > _CARRY_PATIENCE_S / 4:
-            self._hold(leg, state, sensed)
+            self._hold(leg, state, progress, sensed)
 
-    def _hold(self, leg: Leg, state: State, sensed: Sensed) -> None:
-        self.stage = "hold"
-        if self.distance_m < self._tolerance_m + _TOLERANCE_PER_SPREAD * sensed.camera_spread_m:
+    def _hold(self, leg: Leg, state: State, progress: Progress, sensed: Sensed) -> None:
+        self.stage, (x_m, y_m, z_m, *turn_m) = "hold", progress.error_m
+        sideways_worth, turn_worth = (_SIDEWAYS_WORTH, 1.0) if self.router.orientation_counts else (1.0, 0.0)
+        loss_m = math.hypot(x_m, y_m) * sideways_worth + abs(z_m) + math.hypot(*turn_m) * turn_worth
+        if loss_m < self._tolerance_m / _roominess(state) ** 0.5 + _TOLERANCE_PER_SPREAD * sensed.camera_spread_m:
             self._stalled_s = 0.0
         elif self._stalled_s > self._settings.hold_patience_s:
             if self._tolerance_m > self._settings.hold_tolerance_m:
                 self.router.ease_goal()
             self.stalls += 1
-            self._tolerance_m *= 2  # Some goals allow no better, and trying again is not free.
+            self._tolerance_m *= 3  # Some goals allow no better, and trying again is not free.
             self.router.discourage(leg, _FAILURE_PENALTY_S)
             self._begin("carry", self.router.leg_with(leg.number, state.pose, must_rest=True), state)
 
@@ -176,12 +191,17 @@ class Stages:
             grasp=leg.grasp,
             grip=self.gripping,
             turn_weight=1.0 if self._turn_counts(leg) else _FREE_TURN_WEIGHT,
-            pace=_SLOWER**caution * (_CLOSING_PACE if self._closing_s > 0 else 1.0),
+            pace=_SLOWER**caution * _roominess(state) ** _NARROW_PACE * (_CLOSING_PACE if self._closing_s > 0 else 1.0),
             trim_m=self._trim_m,
             trim_rate=self._trim_rate * (self.stage == "hold"),
             slack_m=self.resting * (_SLACK_M + _SLACK_PER_SPREAD * sensed.camera_spread_m),
         )
-        most_nm = RESTING_TORQUE_NM if self.resting else MAX_TORQUE_NM
+        most_nm = RESTING_TORQUE_NM if self.resting else MAX_TORQUE_NM  # The squeeze must fit into the safety limit.
         load = Load(state.half_size_m, sensed.mass_kg, self.router.squeeze_n + _FIRMER_N * caution, most_nm)
         guide, self._trim_m = make_guide(state.angles_rad, state.pose, intent, load, sensed.drives)
         return guide
+
+
+def _roominess(state: State) -> float:
+    """Below 1 for a box that is thinner than the cube, and so more easily lost."""
+    return min(1.0, state.half_size_m.min() / CUBE.lowest_height_m)

@@ -41,7 +41,7 @@ class FlatStep(torch.nn.Module):
     def forward(self, context: Tensor, states: Tensor, actions: Tensor) -> Tensor:
         inputs = self._contexts.unpack(context), self._states.unpack(states.T.contiguous()), actions.T.clip(-1, 1)
         with torch.autocast("cpu", torch.bfloat16, enabled=self._bfloat16, cache_enabled=False):
-            result = rollout_step(self._model, *inputs, self._terms)
+            result = rollout_step(self._model, *inputs, self._terms, valued=False)
         return torch.cat([part.reshape(-1, len(states)) for part in leaves((result.state, result.cost))]).T
 
 

@@ -48,7 +48,7 @@ _OUT_OF_VIEWS = np.hstack(
 
 class Network(Ensemble):
     def __init__(self, settings: ModelSettings) -> None:
-        super().__init__(settings, usual_layers=2, usual_width=64)
+        super().__init__(settings, usual_layers=2, usual_width=32)
         members, width, narrow = settings.members, self.width, (self.width + 1) // 2
         self._finger_count, self._cube_count = _FEATURE_COUNTS[settings.features]
         self.finger = Perceptron(members, self._finger_count, narrow, narrow, 6)
