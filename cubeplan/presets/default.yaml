@@ -70,7 +70,7 @@ stages:
   release_distance_m: 0.035 # and this near the arena's centre.
   hold_weight: 4.4      # Of the risk of a route's last grasp, which is held for minutes and not for a moment.
   hold_tolerance_m: 0.003   # A hold that stays worse than this, beyond the camera's errors,
-  hold_patience_s: 1.5      # for this long without progress, is worth another grasp.
+  hold_patience_s: 1.5      # for this long without progress, is worth another grasp. Beyond 2 cm, sooner.
   trim_rate: 0.08       # Integral action near the goal, per 50 ms.
 
 exploration:            # Gathers varied data instead of pursuing the given goal.

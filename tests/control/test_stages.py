@@ -136,6 +136,16 @@ def test_a_hold_that_stays_off_is_trimmed_and_then_put_down_for_another_grasp():
     assert guide.target_position_m == pytest.approx([0, 0, 0.045], abs=0.015)
 
 
+def test_a_hold_that_only_creeps_towards_a_distant_goal_is_soon_given_up():
+    stages, guide = lifted()
+    for step in range(round(SETTINGS.hold_patience_s / STEP_S)):
+        low = AT_GOAL._replace(position_m=AT_GOAL.position_m - [0, 0, 0.04 - step * 1e-4])
+        stages.update(grasping(guide, low), SENSED)
+        if stages.stalls:
+            break
+    assert (stages.stalls, stages.drops) == (1, 0)
+
+
 def test_a_new_goal_is_carried_to_without_letting_go():
     stages, before = gripped()
     stages.set_route(router_to(Goal.fixed(3, [-0.03, 0.02, 0.06])))

@@ -1,7 +1,8 @@
 """Every way to hold a box, and how well each would do at a given pose.
 
-In a pinch, two fingers press on opposite faces and the third steadies a face between them. Along a slim box a tripod
-takes its place, with one finger in the middle of a face and two near the ends of the other. That makes 72 grasps.
+In a pinch, two fingers press on opposite faces and the third steadies a face between them. Where that face is long and
+narrow a tripod takes its place, with one finger in the middle of a pinched face and two near the ends of the other.
+That makes 72 grasps.
 """
 
 from functools import lru_cache
@@ -70,7 +71,7 @@ SOME_GRASP, SOME_LOAD = Grasp(np.eye(3), np.eye(3), *np.ones((3, 3))), Load(np.o
 @lru_cache(maxsize=8)
 def all_grasps(box: Box, third_finger_share: float) -> Grasp:
     first_finger_leads = [
-        _tripod(box, pinched, beside) or _pinch(box, pinched, beside, third_finger_share)
+        _tripod(box, pinched, np.cross(pinched, beside)) or _pinch(box, pinched, beside, third_finger_share)
         for pinched in _FACE_NORMALS
         for beside in _FACE_NORMALS[_FACE_NORMALS @ pinched == 0]
     ]

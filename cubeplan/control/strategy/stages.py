@@ -19,6 +19,7 @@ Stage = Literal["retract", "reach", "carry", "hold"]
 
 _PROGRESS_M = 0.002  # A stage stalls once it has not come this much nearer
 _REACH_PATIENCE_S, _CARRY_PATIENCE_S, _RETRACT_PATIENCE_S = 0.4, 0.6, 0.5  # for this long.
+_HOLD_PROGRESS = 0.7  # A hold must also cut its error to this part, or creeping would pass for progress.
 _TANGLED_M, _TANGLED_S, _UNTANGLED_M = 0.008, 0.12, 0.012  # Fingers that stall this near each other back away.
 # A grasp's route looks this much longer once it has stalled, dropped the object, or been used.
 _FAILURE_PENALTY_S, _DROP_PENALTY_S, _REPEAT_PENALTY_S = 1.5, 1.0, 0.3
@@ -30,7 +31,7 @@ _NARROW_PACE = 0.4  # A box thinner than the cube is carried more slowly, by thi
 _RELEASE_HEIGHT_M = 0.006  # From here the object may fall the rest of the way.
 _HOLD_DISTANCE_M = 0.012  # Integral action begins here.
 _SIDEWAYS_WORTH = 0.3  # A regrasp that must turn the object again is too dear for the cheapest error.
-_TOLERANCE_PER_SPREAD = 2.0  # A hold follows the camera's errors, and so lags by as much.
+_LAG_PER_SPREAD = 0.7  # A hold follows the camera's errors, and so lags in position by this part of them.
 _SLACK_M, _SLACK_PER_SPREAD = 0.0005, 1.0  # A sideways error that is not worth lifting the object for.
 _NEAR_GOAL_M = 0.04  # A drop this near is put down to the goal.
 # After a drop, grip harder and move more slowly: the object may be heavier or more slippery than expected.
@@ -165,9 +166,10 @@ class Stages:
         self.stage, (x_m, y_m, z_m, *turn_m) = "hold", progress.error_m
         sideways_worth, turn_worth = (_SIDEWAYS_WORTH, 1.0) if self.router.orientation_counts else (1.0, 0.0)
         loss_m = math.hypot(x_m, y_m) * sideways_worth + abs(z_m) + math.hypot(*turn_m) * turn_worth
-        if loss_m < self._tolerance_m / _roominess(state) ** 0.5 + _TOLERANCE_PER_SPREAD * sensed.camera_spread_m:
-            self._stalled_s = 0.0
-        elif self._stalled_s > self._settings.hold_patience_s:
+        lag_m = sensed.camera_spread_m * (_LAG_PER_SPREAD + turn_worth)
+        if loss_m < self._tolerance_m / _roominess(state) ** 0.5 + lag_m:
+            self._stalled_s = max(0.0, self._stalled_s - 2 * self._step_s)
+        elif self._stalled_s > self._settings.hold_patience_s * min(1.0, _DISTURBED_M / loss_m):
             if self._tolerance_m > self._settings.hold_tolerance_m:
                 self.router.ease_goal()
             self.stalls += 1
@@ -178,7 +180,7 @@ class Stages:
     def _note_distance(self, distance_m: float) -> None:
         self.distance_m = distance_m
         self._stalled_s += self._step_s
-        if distance_m < self._closest_m - _PROGRESS_M:
+        if distance_m < min(self._closest_m - _PROGRESS_M, self._closest_m * _HOLD_PROGRESS ** (self.stage == "hold")):
             self._closest_m, self._stalled_s = distance_m, 0.0
 
     def _turn_counts(self, leg: Leg) -> bool:
