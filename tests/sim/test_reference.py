@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from cubeplan.control.planner import learned_dynamics
-from cubeplan.sim.episode import Simulation, play
+from cubeplan.sim.episode import Simulation
 from cubeplan.sim.reference import SimulatorDynamics
 from tests.sim import episodes
 
@@ -32,7 +32,8 @@ def test_the_second_simulator_foresees_the_episode_and_the_ensemble_ranks_plans_
 
 def test_planning_on_the_simulator_lifts_the_cube():
     small = ["planner.samples=6", "planner.elites=2", "planner.iterations=1", "planner.horizon=3"]
-    outcome = play(episode(900, "planner.dynamics=simulator", *small))
-    assert outcome.position_error_mm < 5
-    learned = play(episode(900, *small))
-    assert (outcome.score, outcome.position_error_mm) != (learned.score, learned.position_error_mm)
+    simulated, learned = (
+        episodes.finish(Simulation(episode(900, *small, *own))) for own in (["planner.dynamics=simulator"], [])
+    )
+    assert simulated.outcome().position_error_mm < 5
+    assert abs(np.subtract(simulated.robot.true_poses, learned.robot.true_poses)).max() > 1e-5
