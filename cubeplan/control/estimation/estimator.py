@@ -86,10 +86,9 @@ class Estimator:
             self._track.add(self._time_s, self.felt.twist_m, self.felt.variance_m2)
             belief.move(self.felt, step_s, angles_rad, self._half_size_m)
             belief.keep_copy(self._time_s, self._track.now)
+        self._learn()
         if observation.camera.captured_s != self._stamp_s and observation.camera.is_usable:
             self._see(observation.camera)
-        else:
-            self._learn()
         if (belief := self.filter) is None:
             return None
         angles_rad = encoders_rad + belief.joint_offsets_rad
@@ -120,7 +119,6 @@ class Estimator:
 
     def _see(self, frame: CameraPose) -> None:
         self._stamp_s, self.seen_s, camera = frame.captured_s, self._time_s, self.camera
-        self._learn()
         seen = _pose_from_xyzw(frame.position_m, frame.xyzw)
         then, timing_m2 = self.clock.place(frame.captured_s, self._time_s, self._track)
         self._frames.append((seen, then, timing_m2))

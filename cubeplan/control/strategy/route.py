@@ -108,7 +108,8 @@ class Router:
 
     def next_leg(self, pose: Pose, angles_rad: Array, most_nm: float, penalties_s: Array) -> Leg:
         """The best grasp from here, given a penalty for each, and where to carry the object with it."""
-        start_s, onward_s = self._placed(pose).risks_s[:, 0], self._onward_s(pose)
+        placed = self._placed(pose)
+        start_s, onward_s = placed.risks_s[:, 0], self._onward_s(pose, placed)
         reach_s = reach_times_s(angles_rad, pose, self._rests.load.half_size_m, most_nm, self._grasps) * _REACH_WEIGHT
         number = int((start_s + reach_s + penalties_s + onward_s.min(1)).argmin())
         return self._leg(number, int(onward_s[number].argmin()))
@@ -128,11 +129,11 @@ class Router:
     def _placed(self, pose: Pose) -> Placed:
         return place_grasps(self._grasps, self._rests.load, Pose(*(part[..., None] for part in pose)))
 
-    def _onward_s(self, pose: Pose) -> Array:
+    def _onward_s(self, pose: Pose, placed: Placed | None = None) -> Array:
         """`[grasps, targets]`: the time to the goal by way of each target."""
         onward_s = self._first_turns_s(pose) + self._remaining_s
         if self._rolling:
-            onward_s[:, len(self._rests.legs_s) :] += self._rolling.risks_s(self._placed(pose))[:, 0]
+            onward_s[:, len(self._rests.legs_s) :] += self._rolling.risks_s(placed or self._placed(pose))[:, 0]
         return onward_s
 
     def _first_turns_s(self, pose: Pose) -> Array:
