@@ -108,7 +108,7 @@ class Controller:
 
     def calibration(self) -> dict[str, dict[str, Any]]:
         """What it has measured of this robot so far: each figure's `value` and `std`. Joints go finger by finger."""
-        estimator = self._begun().estimator
+        estimator = self._begun().settled_estimator()
         return {
             name: {
                 key: (by_finger(part) if part.ndim == 2 else part).round(5).tolist()
@@ -132,7 +132,7 @@ class Controller:
             decision = decider.act(observation, solution)
             offsets_rad = decision.predicted.offsets_rad if decision else decider.withdrawal_rad(observation)
             self._command = self.actuator.command(by_joint(observation.angles_rad), offsets_rad)
-            decider.prepare_route(observation.step + self.period_steps, self.scheduler)
+            decider.prepare(observation.step + self.period_steps, self.scheduler)
         except Exception as error:
             decider.start_afresh()
             return Tick(observation, None, f"control failed ({error!r}); holding still")

@@ -46,6 +46,7 @@ def job_transitions(job: Job, rollouts: Rollouts, settings: Settings) -> Dataset
         )
         assert estimate is not None and estimator.filter is not None
         estimator.expect(estimate[0], rollouts.predict(estimate[0], offsets_rad[..., index]))
+        estimator.digest()
         states.append(estimate[0])
         felt.append(estimator.felt)
         noise_m2[frame] = (estimator.noise_m2 + estimator.camera.wander_m2)[::3]

@@ -9,9 +9,9 @@ import numpy as np
 from cubeplan.compiler.kernel import compiled
 from cubeplan.control.estimation.camera_noise import CameraNoise
 from cubeplan.control.estimation.clock import CameraClock
-from cubeplan.control.estimation.drives import DriveFilter
-from cubeplan.control.estimation.odometry import NOTHING_FELT, Step, feel
-from cubeplan.control.estimation.pose_filter import PoseFilter, twist_from
+from cubeplan.control.estimation.drives import DriveFilter, Equations
+from cubeplan.control.estimation.odometry import NOTHING_FELT, SOME_STEP, Step, feel
+from cubeplan.control.estimation.pose_filter import PoseFilter, moved, twist_from
 from cubeplan.control.estimation.torques import Drives
 from cubeplan.control.estimation.track import Track
 from cubeplan.model.signals import CHANGE_SIZE, RESTING, Beliefs, State, StepResult, remember
@@ -21,7 +21,7 @@ from cubeplan.robot.limits import STEP_S
 from cubeplan.robot.protocol import CameraPose, Observation
 from cubeplan.robot.statics import FeedForward
 from cubeplan.settings import Settings, per_step
-from cubeplan.spatial import Array, Tensor, rotation_from_xyzw
+from cubeplan.spatial import Array, Tensor
 from cubeplan.task.box import Box
 from cubeplan.task.pose import LEVER_M, Pose
 
@@ -30,12 +30,25 @@ _LARGEST_ERRORS = np.repeat([0.01, 0.2, 0.002, 0.05], [9, 9, 3, 3])
 _PER_TWIST = np.repeat([1, 1 / LEVER_M], 3)
 _USUAL_CONFIDENCE, _CONFIDENCE_SLACK = 0.87, 0.08
 _NOISE_PER_DOUBT = 50.0  # Noise grows by this factor for each unit of confidence that is missing beyond the slack.
+_LONGEST_LAG_MS = 20  # With longer steps, the filters' news cannot wait for the next.
 _LEAD_S = 0.1  # From an action until the object has followed it.
 
 
-@compiled(np.zeros(3), np.zeros(4))
-def _pose_from_xyzw(position_m: Tensor, xyzw: Tensor) -> Pose:
-    return Pose(position_m, rotation_from_xyzw(xyzw))
+@compiled(SOME_STEP, np.zeros(6))
+def _aftermath(step: Step, twist_m: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The loads and the history that a step leaves, and its change."""
+    motion_rad = step.angles_rad - step.before.angles_rad
+    change = np.concatenate([motion_rad.ravel(), step.velocities_rad_s.ravel(), twist_m * _PER_TWIST])
+    return step.offsets_rad - motion_rad, remember(step.before.history, step.offsets_rad, change), change
+
+
+class _News(NamedTuple):
+    """What an observation has to teach the filters."""
+
+    step_s: float
+    equations: Equations | None  # With the model's error, if the step's action is known.
+    model_error: Array | None
+    frame: CameraPose | None
 
 
 class Sensed(NamedTuple):
@@ -64,7 +77,9 @@ class Estimator:
         self._actuator = Actuator.of(settings.model, settings.safety.speed_rad_s)
         self._last: tuple[State, StepResult] | None = None
         self._stamp_s = np.nan
-        self._frames = list[tuple[Pose, Array, float]]()  # The last, and the one before until it has been learned from.
+        self._last_frame: tuple[Pose, Array] | None = None  # With the track's row at its time.
+        self._undigested: _News | None = None
+        self._is_slow = settings.model.step_ms > _LONGEST_LAG_MS
         self._confidences = deque([_USUAL_CONFIDENCE], maxlen=25)
 
     def expect(self, state: State, predicted: StepResult) -> None:
@@ -72,56 +87,61 @@ class Estimator:
         self._last = state, predicted
 
     def update(self, observation: Observation) -> tuple[State, Sensed] | None:
-        """None while the camera has not yet seen the object."""
+        """Carry the estimate forward by what the tips felt. None while the camera has not yet seen the object."""
+        self.digest()
         encoders_rad, velocities_rad_s = by_joint(observation.angles_rad), by_joint(observation.velocities_rad_s)
         step_s, self._time_s = max(STEP_S, observation.time_s - self._time_s), observation.time_s
-        loads_rad, history, belief, camera = RESTING.loads_rad, RESTING.history, self.filter, self.camera
-        if belief is not None:
-            angles_rad, self.felt = encoders_rad + belief.joint_offsets_rad, self.felt if self._last else NOTHING_FELT
-            if self._last is not None:
-                (before, predicted), self._last = self._last, None
-                expected = predicted.offsets_rad, predicted.change, predicted.uncertainty
-                step = Step(before, *expected, angles_rad, encoders_rad, velocities_rad_s, step_s)
-                loads_rad, history = self._feel(step, belief.gap_stds_m)
-            self._track.add(self._time_s, self.felt.twist_m, self.felt.variance_m2)
-            belief.move(self.felt, step_s, angles_rad, self._half_size_m)
-            belief.keep_copy(self._time_s, self._track.now)
-        self._learn()
-        if observation.camera.captured_s != self._stamp_s and observation.camera.is_usable:
-            self._see(observation.camera)
+        loads_rad, history, frame, step = RESTING.loads_rad, RESTING.history, observation.camera, None
+        self.felt, equations = self.felt if self._last else NOTHING_FELT, None
+        if (belief := self.filter) and self._last:
+            (before, predicted), self._last, offsets_rad = self._last, None, belief.joint_offsets_rad
+            before = State(self._encoders_rad + offsets_rad, *before[1:3], *belief.pose, *before[5:])
+            expected = predicted.offsets_rad, predicted.change, predicted.uncertainty
+            step = Step(before, *expected, encoders_rad + offsets_rad, encoders_rad, velocities_rad_s, step_s)
+            self.felt, equations = feel(step, self.felt, self.drives.drives, belief.gap_stds_m, self._actuator)
+            loads_rad, history, change = _aftermath(step, self.felt.twist_m)
+        is_new = frame.captured_s != self._stamp_s and frame.is_usable
+        if is_new:
+            self._stamp_s, self.seen_s = frame.captured_s, self._time_s
+        self._encoders_rad = encoders_rad
+        self._undigested = _News(step_s, equations, step and change - step.expected_change, frame if is_new else None)
+        if belief is None or self._is_slow:
+            self.digest()
         if (belief := self.filter) is None:
             return None
-        angles_rad = encoders_rad + belief.joint_offsets_rad
-        drives = self.drives.drives
+        pose = moved(belief.pose, self.felt.twist_m) if self._undigested else belief.pose
+        offsets_rad, drives, camera = belief.joint_offsets_rad.copy(), self.drives.drives, self.camera
         doubts_m = camera.spread_m, belief.gap_stds_m.sum() / 3, belief.turn_std_m
         beliefs = np.array(Beliefs(drives.friction_nm, drives.weakness.sum() / 9, self.drives.mass_kg, *doubts_m))
-        state = State(angles_rad, velocities_rad_s, loads_rad, *belief.pose, history, self._half_size_m, beliefs)
+        state = State(encoders_rad + offsets_rad, velocities_rad_s, loads_rad, *pose, history, self._half_size_m, beliefs)
         error_m = belief.camera_error_m(self._time_s + _LEAD_S)
         seen = error_m, camera.spread_m, self._time_s - belief.confirmed_s
-        return state, Sensed(
-            self.felt.pressing, belief.slipping, *seen, belief.joint_offsets_rad, drives, self.drives.mass_kg
-        )
+        return state, Sensed(self.felt.pressing, belief.slipping, *seen, offsets_rad, drives, self.drives.mass_kg)
+
+    def digest(self) -> None:
+        """Let the filters learn from the last observation. That is slow, so it can wait until the next `update`."""
+        news, self._undigested = self._undigested, None
+        if news is None:
+            return
+        if news.equations is not None:
+            self.drives.update(news.equations)
+            error = np.minimum(np.maximum(news.model_error, -_LARGEST_ERRORS), _LARGEST_ERRORS)
+            self.correction = self.correction + self._adaptation_rate * error
+        if belief := self.filter:
+            self._track.add(self._time_s, self.felt.twist_m, self.felt.variance_m2)
+            belief.move(self.felt, news.step_s, self._encoders_rad + belief.joint_offsets_rad, self._half_size_m)
+            belief.keep_copy(self._time_s, self._track.now)
+        if news.frame:
+            self._see(news.frame)
 
     def figures(self) -> dict[str, tuple[Array, Array]]:
         """What has been learned of this robot, each with its standard deviation."""
         clock = {"camera_stamp_error_s": (np.array(-self.clock.offset_s), np.array(self.clock.offset_std_s))}
         return (self.filter.figures() if self.filter else {}) | clock | self.drives.figures()
 
-    def _feel(self, step: Step, gap_stds_m: Array) -> tuple[Array, Array]:
-        """Take in the step that has ended, and give the loads and the history that it leaves."""
-        self.felt, equations = feel(step, self.felt, self.drives.drives, gap_stds_m, self._actuator)
-        self.drives.update(equations)
-        motion_rad = step.angles_rad - step.before.angles_rad
-        change = np.concatenate([motion_rad, step.velocities_rad_s, self.felt.twist_m * _PER_TWIST], axis=None)
-        error = np.minimum(np.maximum(change - step.expected_change, -_LARGEST_ERRORS), _LARGEST_ERRORS)
-        self.correction = self.correction + self._adaptation_rate * error
-        return step.offsets_rad - motion_rad, remember(step.before.history, step.offsets_rad, change)
-
     def _see(self, frame: CameraPose) -> None:
-        self._stamp_s, self.seen_s, camera = frame.captured_s, self._time_s, self.camera
-        seen = _pose_from_xyzw(frame.position_m, frame.xyzw)
+        seen, camera = Pose.from_xyzw(frame.position_m, frame.xyzw), self.camera
         then, timing_m2 = self.clock.place(frame.captured_s, self._time_s, self._track)
-        self._frames.append((seen, then, timing_m2))
         doubt = max(0.0, statistics.median(self._confidences) - _CONFIDENCE_SLACK - frame.confidence)
         self._confidences.append(frame.confidence)
         self.noise_m2 = camera.noise_m2 * (1 + _NOISE_PER_DOUBT * doubt) ** 2 + timing_m2
@@ -129,12 +149,9 @@ class Estimator:
             self.filter = PoseFilter(seen, self.noise_m2, camera.wander_m2, self._track.now, self._time_s, self._priors)
         else:
             self.filter.see(seen, frame.captured_s + self.clock.offset_s, then, self.noise_m2, camera.wander_m2)
-
-    def _learn(self) -> None:
-        """About the camera, from its last two frames. This waits for the next step, as one with a frame is busy."""
-        if len(self._frames) > 1:
-            (first, earlier, _), (second, then, timing_m2) = self._frames.pop(0), self._frames[0]
-            jump_m, felt = twist_from(first, second), then - earlier
+        if self._last_frame:
+            jump_m, felt = twist_from(self._last_frame[0], seen), then - self._last_frame[1]
             felt[6] = abs(felt[6]) + timing_m2
-            self.clock.learn(jump_m, 2 * self.camera.noise_m2 + self.camera.wander_m2 / 4)
-            self.camera.learn(jump_m, felt)
+            self.clock.learn(jump_m, 2 * camera.noise_m2 + camera.wander_m2 / 4)
+            camera.learn(jump_m, felt)
+        self._last_frame = seen, then

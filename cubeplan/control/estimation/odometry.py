@@ -59,10 +59,10 @@ class Felt(NamedTuple):
 
 NOTHING_FELT = Felt(np.zeros(6), 3e-5**2, np.zeros(3), np.zeros(3), np.zeros(3), 1.0)
 
-_SOME_STEP = Step(RESTING, np.eye(3), np.zeros(CHANGE_SIZE), 0.0, np.eye(3), np.eye(3), np.eye(3), 0.0)
+SOME_STEP = Step(RESTING, np.eye(3), np.zeros(CHANGE_SIZE), 0.0, np.eye(3), np.eye(3), np.eye(3), 0.0)
 
 
-@compiled(_SOME_STEP, NOTHING_FELT, IDEAL_DRIVES, np.zeros(3), POSITION_ACTUATOR)
+@compiled(SOME_STEP, NOTHING_FELT, IDEAL_DRIVES, np.zeros(3), POSITION_ACTUATOR)
 def feel(step: Step, earlier: Felt, drives: Drives, gap_stds_m: Tensor, actuator: Actuator) -> tuple[Felt, Equations]:
     before, motion_rad = step.before, step.angles_rad - step.before.angles_rad
     expected_m = np.concatenate([step.expected_change[CUBE_MOVE], step.expected_change[CUBE_TURN] * LEVER_M])

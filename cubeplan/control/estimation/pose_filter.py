@@ -32,7 +32,7 @@ _CAMERA_ERROR_STDS, _MOST_WANDER_M = 3.0, 0.004  # What the camera cannot have c
 _SLIP_RATE, _SLIP_STDS = 0.1, 1.1  # Noise alone gives a running mean of 0.23 on each axis.
 
 twist_from = compiled(ORIGIN, ORIGIN)(twist_between)
-_moved = compiled(ORIGIN, np.zeros(6))(displaced)
+moved = compiled(ORIGIN, np.zeros(6))(displaced)
 
 
 @compiled(ORIGIN, np.zeros((3, 3)), np.zeros(3), 0.0, NOTHING_FELT)
@@ -117,7 +117,7 @@ class PoseFilter:
         self._let_wander(taken_s, wander_m2)
         nearest = abs(self._copy_times_s - taken_s).argmin()
         since, rows, covariance = then - self._copy_rows[nearest], _FRAME_ROWS[nearest], self._covariance
-        surprise_m = twist_from(_moved(self._copies[nearest], since[:6] + rows @ self._mean), seen)
+        surprise_m = twist_from(moved(self._copies[nearest], since[:6] + rows @ self._mean), seen)
         noise_m2 = noise_m2 + abs(since[6])
         stds = surprise_m / np.sqrt(((rows @ covariance) * rows).sum(1) + noise_m2)
         if jumped := bool(stds @ stds > _JUMP_STDS**2):
@@ -154,7 +154,7 @@ class PoseFilter:
         self._wander_s = time_s
 
     def _correct(self, change: Array) -> None:
-        self.pose = _moved(self.pose, change[_POSE])
+        self.pose = moved(self.pose, change[_POSE])
         self._mean[_POSE.stop :] += change[_POSE.stop :]
 
 
