@@ -42,12 +42,16 @@ def _aftermath(step: Step, twist_m: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return step.offsets_rad - motion_rad, remember(step.before.history, step.offsets_rad, change), change
 
 
+class _Lesson(NamedTuple):
+    equations: Equations
+    model_error: Array
+
+
 class _News(NamedTuple):
     """What an observation has to teach the filters."""
 
     step_s: float
-    equations: Equations | None  # With the model's error, if the step's action is known.
-    model_error: Array | None
+    lesson: _Lesson | None
     frame: CameraPose | None
 
 
@@ -76,7 +80,7 @@ class Estimator:
         self._adaptation_rate = per_step(settings.adaptation_rate, settings.model.step_ms * STEP_S)
         self._actuator = Actuator.of(settings.model, settings.safety.speed_rad_s)
         self._last: tuple[State, StepResult] | None = None
-        self._stamp_s = np.nan
+        self._stamp_s, self._encoders_rad = np.nan, RESTING.angles_rad
         self._last_frame: tuple[Pose, Array] | None = None  # With the track's row at its time.
         self._undigested: _News | None = None
         self._is_slow = settings.model.step_ms > _LONGEST_LAG_MS
@@ -91,21 +95,9 @@ class Estimator:
         self.digest()
         encoders_rad, velocities_rad_s = by_joint(observation.angles_rad), by_joint(observation.velocities_rad_s)
         step_s, self._time_s = max(STEP_S, observation.time_s - self._time_s), observation.time_s
-        loads_rad, history, frame, step = RESTING.loads_rad, RESTING.history, observation.camera, None
-        self.felt, equations = self.felt if self._last else NOTHING_FELT, None
-        if (belief := self.filter) and self._last:
-            (before, predicted), self._last, offsets_rad = self._last, None, belief.joint_offsets_rad
-            before = State(self._encoders_rad + offsets_rad, *before[1:3], *belief.pose, *before[5:])
-            expected = predicted.offsets_rad, predicted.change, predicted.uncertainty
-            step = Step(before, *expected, encoders_rad + offsets_rad, encoders_rad, velocities_rad_s, step_s)
-            self.felt, equations = feel(step, self.felt, self.drives.drives, belief.gap_stds_m, self._actuator)
-            loads_rad, history, change = _aftermath(step, self.felt.twist_m)
-        is_new = frame.captured_s != self._stamp_s and frame.is_usable
-        if is_new:
-            self._stamp_s, self.seen_s = frame.captured_s, self._time_s
-        self._encoders_rad = encoders_rad
-        self._undigested = _News(step_s, equations, step and change - step.expected_change, frame if is_new else None)
-        if belief is None or self._is_slow:
+        loads_rad, history, lesson = self._feel(encoders_rad, velocities_rad_s, step_s)
+        self._encoders_rad, self._undigested = encoders_rad, _News(step_s, lesson, self._if_new(observation.camera))
+        if self.filter is None or self._is_slow:
             self.digest()
         if (belief := self.filter) is None:
             return None
@@ -113,19 +105,19 @@ class Estimator:
         offsets_rad, drives, camera = belief.joint_offsets_rad.copy(), self.drives.drives, self.camera
         doubts_m = camera.spread_m, belief.gap_stds_m.sum() / 3, belief.turn_std_m
         beliefs = np.array(Beliefs(drives.friction_nm, drives.weakness.sum() / 9, self.drives.mass_kg, *doubts_m))
-        state = State(encoders_rad + offsets_rad, velocities_rad_s, loads_rad, *pose, history, self._half_size_m, beliefs)
-        error_m = belief.camera_error_m(self._time_s + _LEAD_S)
-        seen = error_m, camera.spread_m, self._time_s - belief.confirmed_s
-        return state, Sensed(self.felt.pressing, belief.slipping, *seen, offsets_rad, drives, self.drives.mass_kg)
+        joints = encoders_rad + offsets_rad, velocities_rad_s, loads_rad
+        seen = belief.camera_error_m(self._time_s + _LEAD_S), camera.spread_m, self._time_s - belief.confirmed_s
+        sensed = Sensed(self.felt.pressing, belief.slipping, *seen, offsets_rad, drives, self.drives.mass_kg)
+        return State(*joints, *pose, history, self._half_size_m, beliefs), sensed
 
     def digest(self) -> None:
         """Let the filters learn from the last observation. That is slow, so it can wait until the next `update`."""
         news, self._undigested = self._undigested, None
         if news is None:
             return
-        if news.equations is not None:
-            self.drives.update(news.equations)
-            error = np.minimum(np.maximum(news.model_error, -_LARGEST_ERRORS), _LARGEST_ERRORS)
+        if news.lesson:
+            self.drives.update(news.lesson.equations)
+            error = np.minimum(np.maximum(news.lesson.model_error, -_LARGEST_ERRORS), _LARGEST_ERRORS)
             self.correction = self.correction + self._adaptation_rate * error
         if belief := self.filter:
             self._track.add(self._time_s, self.felt.twist_m, self.felt.variance_m2)
@@ -138,6 +130,27 @@ class Estimator:
         """What has been learned of this robot, each with its standard deviation."""
         clock = {"camera_stamp_error_s": (np.array(-self.clock.offset_s), np.array(self.clock.offset_std_s))}
         return (self.filter.figures() if self.filter else {}) | clock | self.drives.figures()
+
+    def _feel(self, encoders_rad: Array, velocities_rad_s: Array, step_s: float) -> tuple[Array, Array, _Lesson | None]:
+        """Renews `felt`, and gives the state's loads and history. A step whose action is unknown teaches nothing."""
+        belief, last, self._last = self.filter, self._last, None
+        if belief is None or last is None:
+            self.felt = NOTHING_FELT
+            return RESTING.loads_rad, RESTING.history, None
+        (before, predicted), offsets_rad = last, belief.joint_offsets_rad
+        # The filters have moved on since that state was given out.
+        before = before._replace(angles_rad=self._encoders_rad + offsets_rad, **belief.pose._asdict())
+        expected = predicted.offsets_rad, predicted.change, predicted.uncertainty
+        step = Step(before, *expected, encoders_rad + offsets_rad, encoders_rad, velocities_rad_s, step_s)
+        self.felt, equations = feel(step, self.felt, self.drives.drives, belief.gap_stds_m, self._actuator)
+        loads_rad, history, change = _aftermath(step, self.felt.twist_m)
+        return loads_rad, history, _Lesson(equations, change - predicted.change)
+
+    def _if_new(self, frame: CameraPose) -> CameraPose | None:
+        if frame.captured_s == self._stamp_s or not frame.is_usable:
+            return None
+        self._stamp_s, self.seen_s = frame.captured_s, self._time_s
+        return frame
 
     def _see(self, frame: CameraPose) -> None:
         seen, camera = Pose.from_xyzw(frame.position_m, frame.xyzw), self.camera
