@@ -11,12 +11,13 @@ from cubeplan.learn.identification.regression import Measured, statistic
 from cubeplan.learn.identification.replay import Replay, trusted
 from cubeplan.robot.limits import STEP_S
 from cubeplan.sim.camera import FRAME_STEPS, STALL_STEPS, WANDER_MEMORY
-from cubeplan.spatial import Array, dot, norm
+from cubeplan.spatial import Array, cross, dot, norm
 from cubeplan.task.pose import LEVER_M, twist_between
 
 _FRAME_S = FRAME_STEPS * STEP_S
 _LAGS = np.arange(1, 11)  # In frames.
-_STILL_M = 0.003  # If no tip moves further, the object moves by much less than the camera errs.
+_STILL_M = 0.006  # If no tip moves further, the tips tell the object's motion far better than the camera does.
+_PINCH_RIDGE = 0.01  # Tips that lie in a line cannot feel a turn about it.
 _LEAST_OUTLIER_M = 0.006
 _FEWEST_STARTS, _CENTRED_M, _WIDEST_START_M = 3, 0.02, 0.14
 
@@ -46,7 +47,7 @@ def confidence_figures(recording: Recording) -> dict[str, Measured]:
 
 
 def pose_error_figures(recording: Recording, replay: Replay, delay_s: float) -> dict[str, Measured]:
-    """While the tips keep still, so does the object. Near frames then differ by the noise, and far ones by more."""
+    """Beyond the motion that the tips show, near frames differ by the noise, and far ones by more."""
     frames = trusted(recording.frames)
     exposures = replay.samples_at(frames.time_s - delay_s)
     tips_m, near = replay.fingers.tips_m[..., exposures], ~replay.clear[:, exposures]
@@ -56,7 +57,8 @@ def pose_error_figures(recording: Recording, replay: Replay, delay_s: float) -> 
     still = (norm(moves_m).max(0) < _STILL_M) & (lags < _LAGS[-1] + 0.5)
     first, second, lags = first[still], second[still], lags[still].round()
     jumps_m = twist_between(select(frames.pose, first), select(frames.pose, second))
-    jumps_m[:3] -= (moves_m[..., still] * near[:, first]).mean(1)
+    arms_m = tips_m[..., first] - frames.pose.position_m[:, None, first]
+    jumps_m -= _rigid_twists_m(arms_m, moves_m[..., still] * near[:, first])
     blocks = recording.blocks(frames.time_s[first])
     position, angle = ((blocks, lags, dot(jumps, jumps)) for jumps in (jumps_m[:3], jumps_m[3:] / LEVER_M))
     return {
@@ -66,6 +68,14 @@ def pose_error_figures(recording: Recording, replay: Replay, delay_s: float) -> 
         "pose_wander_rad": statistic(_wander, *angle),
         "outlier_rate": _outlier_rate(recording),
     }
+
+
+def _rigid_twists_m(arms_m: Array, moves_m: Array) -> Array:
+    """`[6, n]`: the twists that best move the ends of the arms, `[3, 3 fingers, n]`, as given."""
+    shifts = np.broadcast_to(np.eye(3)[..., None, None], (3, *arms_m.shape))
+    per_twist = np.concatenate([shifts, cross(shifts, arms_m[:, None] / LEVER_M)], axis=1)
+    normal = np.einsum("aifn,ajfn->nij", per_twist, per_twist) + _PINCH_RIDGE * np.eye(6)
+    return np.linalg.solve(normal, np.einsum("aifn,afn->ni", per_twist, moves_m)[..., None])[..., 0].T
 
 
 def start_radius_m(recordings: Sequence[Recording]) -> Measured:
