@@ -150,6 +150,7 @@ class RobotSettings(Document):
 
 class StageSettings(Document):
     squeeze_n: PositiveFloat
+    firm_pinch_n: NonNegativeFloat
     third_finger_share: float = Field(gt=0, lt=1)
     grip_distance_m: PositiveFloat
     release_angle_rad: PositiveFloat

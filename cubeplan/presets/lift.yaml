@@ -9,6 +9,7 @@ planner:                # A plan has the whole 20 ms between two calls.
   calm_distance_m: 0.025
 stages:                 # An episode lasts only 30 s, so a regrasp is seldom worth its time.
   squeeze_n: 3.0
+  firm_pinch_n: 0
   grip_distance_m: 0.016
   release_distance_m: 0.05
   hold_weight: 1.5

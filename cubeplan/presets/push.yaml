@@ -12,6 +12,7 @@ prior:
   turn_step_rad: 0.28
 stages:                 # The cube stays near the table, so a hasty grip loses little.
   squeeze_n: 1.8
+  firm_pinch_n: 0
   third_finger_share: 0.35
   grip_distance_m: 0.022
   release_angle_rad: 0.3

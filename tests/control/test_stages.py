@@ -17,7 +17,7 @@ from cubeplan.task.pose import Pose
 
 SETTINGS, STEP_S, PATIENT_STEPS = load_settings().stages, 0.02, 250
 LIFT, FLIP = Goal.fixed(3, [0.02, 0, 0.08]), Goal.fixed(4, [0, 0, 0.07], [1, 0, 0, 0])
-SENSED = Sensed(np.ones(3), False, np.zeros(6), 0.0, 0.1, np.zeros((3, 3)), IDEAL_DRIVES, CUBE.mass_kg)
+SENSED = Sensed(np.ones(3), np.full(3, 2.5), False, np.zeros(6), 0.0, 0.1, np.zeros((3, 3)), IDEAL_DRIVES, CUBE.mass_kg)
 AT_GOAL = LIFT.pose_at(0)
 TANGLED = RESTING._replace(angles_rad=inverse_kinematics(np.array([[0.01, 0, -0.01], [0.01, -0.01, 0], [0.1] * 3])))
 
@@ -144,6 +144,37 @@ def test_a_hold_that_only_creeps_towards_a_distant_goal_is_soon_given_up():
         if stages.stalls:
             break
     assert (stages.stalls, stages.drops) == (1, 0)
+
+
+def test_a_hold_whose_tips_have_crept_to_the_edge_is_put_down_before_it_falls():
+    def crept(by_m):
+        stages, guide = lifted()
+        up = AT_GOAL.rotation[2][:, None] * (guide.shares > guide.shares.min())
+        state = grasping(guide._replace(anchors_m=guide.anchors_m + by_m * up), AT_GOAL)
+        return stages, [stages.update(state, SENSED) for _ in range(round(0.5 / STEP_S))][-1]
+
+    assert crept(0.022)[0].stage == "hold"
+    stages, guide = crept(0.03)
+    assert (stages.stage, stages.stalls, stages.drops) == ("carry", 1, 0)
+    assert guide.target_position_m == pytest.approx([0, 0, 0.045], abs=0.015)
+
+
+def test_only_the_carry_to_a_goal_in_the_air_slows_down_when_the_pinch_is_felt_to_weaken():
+    def pace(goal, pressure_n):
+        stages, guide = gripped(goal)
+        return stages.update(grasping(guide), SENSED._replace(pressures_n=np.full(3, pressure_n))).pace
+
+    assert 0 < pace(LIFT, 0.5) < pace(LIFT, 1.8) < pace(LIFT, 2.5) == 1
+    assert pace(FLIP, 0.5) == pace(Goal.fixed(1, [0.08, 0, 0.0325]), 0.5) == 1
+
+
+def test_a_hold_that_stops_short_at_a_motors_limit_eases_the_squeeze():
+    far = Goal.fixed(3, [0.11, 0.05, 0.09])
+    stages, guide = gripped(far)
+    short = grasping(guide, Pose(np.array([0.1, 0.05, 0.085]), stages._leg.target.rotation))
+    squeezes_n = [stages.update(short, SENSED).squeeze_n for _ in range(round(0.5 / STEP_S))]
+    assert stages.stage == "hold"
+    assert squeezes_n[0] - 0.2 > squeezes_n[-1] > 1.5
 
 
 def test_a_new_goal_is_carried_to_without_letting_go():

@@ -59,6 +59,7 @@ class Sensed(NamedTuple):
     """What is known beyond the state."""
 
     pressing: Array  # [3 fingers]
+    pressures_n: Array  # [3 fingers]
     slipping: bool
     camera_error_m: Array  # The twist by which the next frames are expected to be off.
     camera_spread_m: float  # How far the camera's passing errors move a pose.
@@ -107,7 +108,8 @@ class Estimator:
         beliefs = np.array(Beliefs(drives.friction_nm, drives.weakness.sum() / 9, self.drives.mass_kg, *doubts_m))
         joints = encoders_rad + offsets_rad, velocities_rad_s, loads_rad
         seen = belief.camera_error_m(self._time_s + _LEAD_S), camera.spread_m, self._time_s - belief.confirmed_s
-        sensed = Sensed(self.felt.pressing, belief.slipping, *seen, offsets_rad, drives, self.drives.mass_kg)
+        felt = self.felt.pressing, self.felt.pressures_n, belief.slipping
+        sensed = Sensed(*felt, *seen, offsets_rad, drives, self.drives.mass_kg)
         return State(*joints, *pose, history, self._half_size_m, beliefs), sensed
 
     def digest(self) -> None:

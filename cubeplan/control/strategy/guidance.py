@@ -27,6 +27,7 @@ _CENTRING_RAD_M = 60.0  # A little less than would close the gap, which is one o
 _LOOKAHEAD_RAD = 0.5  # The object is raised for this much of the turn to come,
 _LIFT_M, _LIFT_PER_MISS = 0.004, 6.0  # and hovers at up to this height, or this times its sideways error.
 _TRIM_ERROR_M, _MOST_TRIM_M = 0.003, 0.006  # Limit what integral action takes in, and what it adds.
+_AMPLE_SQUEEZE_N = 1.9
 _ON_TABLE_M, _TABLE_TRIM_LEAK = 0.0015, 0.2  # For a goal this near the table, the trim fades.
 
 
@@ -35,6 +36,7 @@ class Progress(NamedTuple):
     error_m: Tensor  # The twist from the object to that.
     reach_m: Tensor  # The furthest that any tip still has to go to its anchor.
     holds: Tensor  # Whether opposite faces each have a tip on them. A third can find its way back by itself.
+    edge_room_m: Tensor  # From a pinching tip to the nearest edge of its face.
     height_m: Tensor  # Of the object's lowest point.
     disturbed_m: Tensor  # How far it has moved since the stage began.
     finger_gap_m: Tensor  # Between the two fingers that are nearest.
@@ -68,13 +70,14 @@ def measure_progress(
     anchors_m = np.concatenate([anchors_m[:2], anchors_m[2:].clip(min=LOWEST_TIP_M)])
     outside_m = abs(contacts.local_m) - half_size_m[:, None]
     over_face = (dot(contacts.local_m, grasp.faces) > 0) & (dot(outside_m, abs(grasp.faces)) > 0)
-    within_edges = (outside_m * (1 - abs(grasp.faces))).max(0) < _OVER_EDGE_M
-    on_face = over_face & within_edges & (contacts.gaps_m < _DROPPED_GAP_M)
+    edge_room_m = (abs(grasp.faces) - outside_m).min(0)  # The face's own direction counts as far.
+    on_face = over_face & (edge_room_m > -_OVER_EDGE_M) & (contacts.gaps_m < _DROPPED_GAP_M)
     return Progress(
         aim=aim,
         error_m=twist_between(pose, aim),
         reach_m=(norm(tips_m - anchors_m) - out_of_reach_m(anchors_m)).max(),
         holds=(on_face * grasp.pinching * grasp.shares).sum() > 0.7 * (grasp.pinching * grasp.shares).sum(),
+        edge_room_m=(edge_room_m + 1 - grasp.pinching).min(),
         height_m=pose.position_m[2] - resting_height_m(pose.rotation, half_size_m),
         disturbed_m=norm(twist_between(start, pose).reshape(2, 3).T).sum(),
         finger_gap_m=finger_gaps_m(fingers).min(),
@@ -99,10 +102,15 @@ class Intent(NamedTuple):
     trim_m: Tensor  # Integral action, as a twist.
     trim_rate: Tensor
     slack_m: Tensor  # A sideways error that is not worth leaving the table for.
+    relief_nm: Tensor  # Of each motor's torque, to be left by a squeeze that is strong enough without it.
 
 
 @compiled(
-    np.zeros((3, 3)), ORIGIN, Intent(ORIGIN, SOME_GRASP, 0.0, 0.0, 0.0, np.zeros(6), 0.0, 0.0), SOME_LOAD, IDEAL_DRIVES
+    np.zeros((3, 3)),
+    ORIGIN,
+    Intent(ORIGIN, SOME_GRASP, 0.0, 0.0, 0.0, np.zeros(6), 0.0, 0.0, 0.0),
+    SOME_LOAD,
+    IDEAL_DRIVES,
 )
 def make_guide(angles_rad: Tensor, pose: Pose, intent: Intent, load: Load, drives: Drives) -> tuple[Guide, Tensor]:
     """The guide, and the trim after one more step of integral action."""
@@ -114,9 +122,9 @@ def make_guide(angles_rad: Tensor, pose: Pose, intent: Intent, load: Load, drive
     target = _clear_of_table(pose, aim, load.half_size_m, intent.slack_m)
     on_table = aim.position_m[2] < resting_height_m(aim.rotation, load.half_size_m) + _ON_TABLE_M
     trim_m = _trimmed_m(intent.trim_m, twist_between(pose, target), intent.trim_rate, on_table)
-    most_nm = load.most_nm / drives.weakness
-    support_n, squeeze_n = holding_forces_n(
-        fingers, contacts.arms_m, grasp._replace(shares=shares), load._replace(most_nm=most_nm)
+    (support_n, fullest_n), (_, relieved_n) = (
+        holding_forces_n(fingers, contacts.arms_m, grasp._replace(shares=shares), load._replace(most_nm=most_nm))
+        for most_nm in (load.most_nm / drives.weakness, load.most_nm / drives.weakness - intent.relief_nm)
     )
     undisturbed_m = np.concatenate([pose.position_m[:2], resting_height_m(pose.rotation, load.half_size_m)[None]])
     guide = Guide(
@@ -128,7 +136,7 @@ def make_guide(angles_rad: Tensor, pose: Pose, intent: Intent, load: Load, drive
         faces=grasp.faces,
         shares=shares,
         pulls_n_m=grasp.pulls_n_m,
-        squeeze_n=squeeze_n,
+        squeeze_n=relieved_n.clip(min=_AMPLE_SQUEEZE_N).clip(max=fullest_n),
         support_n=support_n,
         trim_move_m=trim_m[:3],
         trim_turn_rad=trim_m[3:] / LEVER_M,

@@ -6,13 +6,14 @@ from typing import Literal
 import numpy as np
 
 from cubeplan.control.estimation.estimator import Sensed
+from cubeplan.control.strategy.care import careful_pace, careful_squeeze_n, relief_nm
 from cubeplan.control.strategy.grasps import Load
 from cubeplan.control.strategy.guidance import RESTING_TORQUE_NM, Intent, Progress, make_guide, measure_progress
+from cubeplan.control.strategy.hold import hold_loss_m, is_at_brink, tolerated_loss_m
 from cubeplan.control.strategy.route import Leg, Router
 from cubeplan.model.signals import Guide, State
 from cubeplan.robot.limits import MAX_TORQUE_NM
 from cubeplan.settings import StageSettings, per_step
-from cubeplan.task.box import CUBE
 from cubeplan.task.pose import LEVER_M
 
 Stage = Literal["retract", "reach", "carry", "hold"]
@@ -27,15 +28,11 @@ _FALL_S = 0.12  # Only a frame from this long after a drop shows where the objec
 _DETOUR_S = 3.0  # An object that is held already is put down for a new goal only if the grasp is much worse there.
 _DISTURBED_M = 0.02  # An object that has moved this far may want another grasp.
 _CLOSING_S, _CLOSING_PACE = 0.2, 0.3  # Until two tips press, or this long at most, the carry goes at this pace.
-_NARROW_PACE = 0.4  # A box thinner than the cube is carried more slowly, by this power of their ratio.
 _RELEASE_HEIGHT_M = 0.006  # From here the object may fall the rest of the way.
 _HOLD_DISTANCE_M = 0.012  # Integral action begins here.
-_SIDEWAYS_WORTH = 0.3  # A regrasp that must turn the object again is too dear for the cheapest error.
-_LAG_PER_SPREAD = 0.7  # A hold follows the camera's errors, and so lags in position by this part of them.
+_BRINK_S = 0.3  # With a tip at an edge for this long, the object is put down before it falls.
 _SLACK_M, _SLACK_PER_SPREAD = 0.0005, 1.0  # A sideways error that is not worth lifting the object for.
 _NEAR_GOAL_M = 0.04  # A drop this near is put down to the goal.
-# After a drop, grip harder and move more slowly: the object may be heavier or more slippery than expected.
-_FIRMER_N, _SLOWER, _MOST_CAUTION = 0.25, 0.6, 2
 _FREE_TURN_WEIGHT = 0.15  # Where orientation is not scored, it still keeps the grasp easy.
 
 
@@ -47,6 +44,7 @@ class Stages:
         self.stage: Stage = "reach"
         self._dropped = False  # And not yet seen since.
         self.legs_begun = self.drops = self.stalls = 0
+        self._mishaps = 0  # Drops, and holds that came near one.
         self.distance_m = np.inf  # What is left of this stage.
         self.set_route(router)
 
@@ -103,7 +101,7 @@ class Stages:
         self.stage, self._leg, self._start = stage, leg, state.pose
         self.legs_begun += 1
         self.distance_m, self._closest_m, self._stalled_s = np.inf, np.inf, 0.0
-        self._trim_m = np.zeros(6)
+        self._trim_m, self._brink_s = np.zeros(6), 0.0
 
     def _reach(self, state: State, failed: Leg | None = None) -> None:
         """Grasps that could not be reached are avoided until the object has moved."""
@@ -146,7 +144,7 @@ class Stages:
         if not (progress.holds or self._moved):
             self._begin_reach(state)  # It gripped too soon, and has not yet moved the object.
         elif not progress.holds:
-            self.drops += 1
+            self.drops, self._mishaps = self.drops + 1, self._mishaps + 1
             self.router.discourage(leg, _DROP_PENALTY_S)
             if leg.final and math.hypot(*progress.error_m[:2]) < _NEAR_GOAL_M:
                 self.router.ease_goal()
@@ -163,19 +161,26 @@ class Stages:
             self._hold(leg, state, progress, sensed)
 
     def _hold(self, leg: Leg, state: State, progress: Progress, sensed: Sensed) -> None:
-        self.stage, (x_m, y_m, z_m, *turn_m) = "hold", progress.error_m
-        sideways_worth, turn_worth = (_SIDEWAYS_WORTH, 1.0) if self.router.orientation_counts else (1.0, 0.0)
-        loss_m = math.hypot(x_m, y_m) * sideways_worth + abs(z_m) + math.hypot(*turn_m) * turn_worth
-        lag_m = sensed.camera_spread_m * (_LAG_PER_SPREAD + turn_worth)
-        if loss_m < self._tolerance_m / _roominess(state) ** 0.5 + lag_m:
+        self.stage, turn_counts = "hold", self.router.orientation_counts
+        loss_m = hold_loss_m(progress, turn_counts)
+        at_brink = is_at_brink(progress, state.half_size_m) and not self.router.ends_on_table
+        self._brink_s = max(0.0, self._brink_s + (self._step_s if at_brink else -self._step_s))
+        if self._brink_s > _BRINK_S:
+            self._mishaps += 1
+            self.router.ease_goal()
+            self._put_down(leg, state, _DROP_PENALTY_S)
+        elif loss_m < tolerated_loss_m(self._tolerance_m, state.half_size_m, sensed.camera_spread_m, turn_counts):
             self._stalled_s = max(0.0, self._stalled_s - 2 * self._step_s)
         elif self._stalled_s > self._settings.hold_patience_s * min(1.0, _DISTURBED_M / loss_m):
             if self._tolerance_m > self._settings.hold_tolerance_m:
                 self.router.ease_goal()
-            self.stalls += 1
             self._tolerance_m *= 3  # Some goals allow no better, and trying again is not free.
-            self.router.discourage(leg, _FAILURE_PENALTY_S)
-            self._begin("carry", self.router.leg_with(leg.number, state.pose, must_rest=True), state)
+            self._put_down(leg, state, _FAILURE_PENALTY_S)
+
+    def _put_down(self, leg: Leg, state: State, penalty_s: float) -> None:
+        self.stalls += 1
+        self.router.discourage(leg, penalty_s)
+        self._begin("carry", self.router.leg_with(leg.number, state.pose, must_rest=True), state)
 
     def _note_distance(self, distance_m: float) -> None:
         self.distance_m = distance_m
@@ -187,23 +192,23 @@ class Stages:
         return self.router.orientation_counts or not leg.final
 
     def _guide(self, leg: Leg, state: State, progress: Progress, sensed: Sensed) -> Guide:
-        caution = min(self.drops, _MOST_CAUTION)
+        carrying, router = self.stage == "carry", self.router
+        # What slips on the way to a goal in the air stays slipped for the whole hold.
+        firm_n = router.firm_pinch_n * (carrying and leg.final and not router.ends_on_table)
+        pace = careful_pace(state.half_size_m, sensed.pressures_n @ leg.grasp.pinching / 2, firm_n, self._mishaps)
         intent = Intent(
             aim=progress.aim,
             grasp=leg.grasp,
             grip=self.gripping,
             turn_weight=1.0 if self._turn_counts(leg) else _FREE_TURN_WEIGHT,
-            pace=_SLOWER**caution * _roominess(state) ** _NARROW_PACE * (_CLOSING_PACE if self._closing_s > 0 else 1.0),
+            pace=pace * (_CLOSING_PACE if self._closing_s > 0 else 1.0),
             trim_m=self._trim_m,
             trim_rate=self._trim_rate * (self.stage == "hold"),
             slack_m=self.resting * (_SLACK_M + _SLACK_PER_SPREAD * sensed.camera_spread_m),
+            relief_nm=relief_nm(sensed.drives.friction_nm, carrying, self._stalled_s * self.gripping),
         )
         most_nm = RESTING_TORQUE_NM if self.resting else MAX_TORQUE_NM  # The squeeze must fit into the safety limit.
-        load = Load(state.half_size_m, sensed.mass_kg, self.router.squeeze_n + _FIRMER_N * caution, most_nm)
+        squeeze_n = careful_squeeze_n(router.squeeze_n, carrying, self._mishaps)
+        load = Load(state.half_size_m, sensed.mass_kg, squeeze_n, most_nm)
         guide, self._trim_m = make_guide(state.angles_rad, state.pose, intent, load, sensed.drives)
         return guide
-
-
-def _roominess(state: State) -> float:
-    """Below 1 for a box that is thinner than the cube, and so more easily lost."""
-    return min(1.0, state.half_size_m.min() / CUBE.lowest_height_m)
