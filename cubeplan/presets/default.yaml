@@ -64,7 +64,7 @@ cost:                   # In metres of sideways error.
 
 stages:
   squeeze_n: 2.5        # More in a carry and after drops, and never more than the motors can give.
-  firm_pinch_n: 2.15    # The last carry slows down while the tips are felt to press with less. 0 turns that off.
+  firm_pinch_n: 2.15    # Level 4's last carry slows down while the tips are felt to press with less. 0 turns that off.
   third_finger_share: 0.45  # Its part in a grasp, relative to each of the opposing pair.
   grip_distance_m: 0.01     # Grip once every tip is this near its anchor.
   release_angle_rad: 0.42   # Let go once the cube is this near an intermediate resting pose,

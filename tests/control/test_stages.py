@@ -159,13 +159,14 @@ def test_a_hold_whose_tips_have_crept_to_the_edge_is_put_down_before_it_falls():
     assert guide.target_position_m == pytest.approx([0, 0, 0.045], abs=0.015)
 
 
-def test_only_the_carry_to_a_goal_in_the_air_slows_down_when_the_pinch_is_felt_to_weaken():
+def test_only_the_last_carry_of_level_4_slows_down_when_the_pinch_is_felt_to_weaken():
     def pace(goal, pressure_n):
         stages, guide = gripped(goal)
         return stages.update(grasping(guide), SENSED._replace(pressures_n=np.full(3, pressure_n))).pace
 
-    assert 0 < pace(LIFT, 0.5) < pace(LIFT, 1.8) < pace(LIFT, 2.5) == 1
-    assert pace(FLIP, 0.5) == pace(Goal.fixed(1, [0.08, 0, 0.0325]), 0.5) == 1
+    upright = Goal.fixed(4, [0.02, 0, 0.08], [0, 0, 0, 1])
+    assert 0 < pace(upright, 0.5) < pace(upright, 1.8) < pace(upright, 2.5) == 1
+    assert pace(FLIP, 0.5) == pace(LIFT, 0.5) == 1
 
 
 def test_a_hold_that_stops_short_at_a_motors_limit_eases_the_squeeze():

@@ -56,7 +56,9 @@ class Router:
         self._settings, self._grasps = settings, all_grasps(goal.box, settings.third_finger_share)
         self._rests = rests = _rests(settings, assumed, goal.box)
         self.grasp_count, self.squeeze_n, self.free_axis = len(rests.put_down_s), rests.load.squeeze_n, np.zeros(3)
-        self.firm_pinch_n = settings.firm_pinch_n * self.squeeze_n / settings.squeeze_n  # Likewise for this object.
+        # Tips slide mostly while the object turns, and in the air they stay where they slid to for the whole hold.
+        delicate = self.orientation_counts and not self.ends_on_table
+        self.firm_pinch_n = delicate * settings.firm_pinch_n * self.squeeze_n / settings.squeeze_n
         finals = self._target.rotation[..., None] if self.orientation_counts else rests.poses.rotation
         if self.orientation_counts and goal.box.scored_axis is not None:
             self.free_axis[goal.box.scored_axis] = 1.0

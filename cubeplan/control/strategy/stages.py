@@ -193,8 +193,7 @@ class Stages:
 
     def _guide(self, leg: Leg, state: State, progress: Progress, sensed: Sensed) -> Guide:
         carrying, router = self.stage == "carry", self.router
-        # What slips on the way to a goal in the air stays slipped for the whole hold.
-        firm_n = router.firm_pinch_n * (carrying and leg.final and not router.ends_on_table)
+        firm_n = router.firm_pinch_n * (carrying and leg.final)
         pace = careful_pace(state.half_size_m, sensed.pressures_n @ leg.grasp.pinching / 2, firm_n, self._mishaps)
         intent = Intent(
             aim=progress.aim,
