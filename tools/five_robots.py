@@ -30,7 +30,7 @@ ROBOTS: dict[str, dict[str, float]] = {
     "light": {"cube_mass": 0.05, "motor_gain": 1.5, "table_friction": 0.18},
     "late": {"torque_delay_ms": 7, "rotor_inertia": 8e-4, "camera_delay_ms": 330},
 }
-FIRST_ROBOT_SEED = 1600
+FIRST_ROBOT_SEED = 1700
 TOLERANCES = {"motor_gain": 0.1, "cube_mass": 0.15, "joint_friction_nm": 0.25}  # As shares of the truth.
 DELAY_TOLERANCE_MS, FORECAST_TOLERANCE, WANTED_CUT, NOISE_ERRORS = 10, 1 / 3, 0.4, 2
 COLUMNS = ["Robot", "Gain", "Mass, kg", "Friction, Nm", "Delay, ms", "Excess", "Twin's forecast", "Kept"]

@@ -11,7 +11,7 @@ record() {
     shift
     [[ -e $table.csv ]] || { echo "$table" && cubeplan "$@" --csv "$table.csv" >"$table.txt"; }
 }
-measure() { record "$1" evaluate --seed 820000 "${@:2}"; }
+measure() { record "$1" evaluate --seed 830000 "${@:2}"; }
 
 all_levels=(--episodes 8 --level-4-episodes 32)
 cuboid=(--set 'object.size_m=[0.02, 0.08, 0.02]' --set object.mass_kg=0.016 --steps 12000)

@@ -62,7 +62,7 @@ def standard_errors_ahead(better, worse, seed_count):
 
 
 def test_the_planner_beats_the_same_policy_and_prior_without_it():
-    assert standard_errors_ahead([], [NO_PLANNER], 16) > 2
+    assert standard_errors_ahead([], [NO_PLANNER], 28) > 2
 
 
 def test_the_policy_beats_the_same_prior_without_it():

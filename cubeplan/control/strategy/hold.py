@@ -4,11 +4,12 @@ import math
 
 from cubeplan.control.strategy.care import roominess
 from cubeplan.control.strategy.guidance import Progress
+from cubeplan.control.strategy.rolling import ROOMY_HALF_SIDE_M
 from cubeplan.spatial import Array
 
 _SIDEWAYS_WORTH = 0.3  # A regrasp that must turn the object again is too dear for the cheapest error.
 _LAG_PER_SPREAD = 0.7  # A hold follows the camera's errors, and so lags in position by this part of them.
-_BRINK_SHARE = 0.14  # Of the half side. A tip that has crept this near an edge goes over it within seconds.
+_BRINK_M = 0.0045  # A tip that has crept this near an edge goes over it within seconds.
 
 
 def hold_loss_m(progress: Progress, orientation_counts: bool) -> float:
@@ -24,4 +25,5 @@ def tolerated_loss_m(tolerance_m: float, half_size_m: Array, camera_spread_m: fl
 
 
 def is_at_brink(progress: Progress, half_size_m: Array) -> bool:
-    return bool(progress.edge_room_m < _BRINK_SHARE * half_size_m.min())
+    """On a narrow face, the estimate's own error would set this off."""
+    return bool(progress.edge_room_m < _BRINK_M and half_size_m.min() >= ROOMY_HALF_SIDE_M)
