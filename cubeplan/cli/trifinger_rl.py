@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cubeplan.cli.extras import needing_extra
+from cubeplan.cli.extras import needing_extra, require_module
 from cubeplan.cli.options import AsJson, Assignments, WeightsFolder, Workers, progress_bar, warn_of_failures
 from cubeplan.experiments.seeds import BENCHMARK_OFFSET, episode_seeds
 
@@ -39,6 +39,7 @@ def evaluate_rl(
 ) -> None:
     """Score the benchmark cluster's policies in its own simulator, trifinger_rl_datasets."""
     with needing_extra("rl"):
+        require_module("trifinger_rl_datasets")  # Or the simulator, which is imported first, would name its own extra.
         from cubeplan.control.weights import find_weights
         from cubeplan.experiments.csv_rows import try_csv, write_csv
         from cubeplan.experiments.trifinger_rl import PolicyEpisode, TaskResult, evaluate_policies

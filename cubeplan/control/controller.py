@@ -13,6 +13,7 @@ from cubeplan.compiler.kernel import COMPILED_FUNCTIONS
 from cubeplan.control.decider import Decider, Decision
 from cubeplan.control.planner import Dynamics, Planner, learned_dynamics
 from cubeplan.control.rollouts import Rollouts
+from cubeplan.control.runtime.records import topic_of
 from cubeplan.control.runtime.scheduler import PatientScheduler, PlanningError, RealTimeScheduler, Scheduler
 from cubeplan.control.weights import find_weights, require_agreement
 from cubeplan.errors import CubeplanError
@@ -144,7 +145,7 @@ class Controller:
         return Tick(observation, decision, warning)
 
     def _log(self, tick: Tick) -> None:
-        topic, step = tick.warning.partition("(")[0], tick.observation.step
+        topic, step = topic_of(tick.warning), tick.observation.step
         if topic and step >= self._warned_steps.get(topic, 0):
             self._warned_steps[topic] = step + _REPEAT_WARNING_STEPS
             logger.warning("step %d: %s", step, tick.warning)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cubeplan.control.runtime.records import Record
+from cubeplan.control.runtime.records import Record, topic_of
 from cubeplan.errors import CubeplanError
 from cubeplan.files import AnyPath
 from cubeplan.logs.assumed_object import doubt_about
@@ -137,7 +137,7 @@ def _warning_notes(records: Sequence[Record]) -> Iterator[str]:
     topics: dict[str, list[Record]] = {}
     for record in records:
         if record.warning:
-            topics.setdefault(record.warning.partition("(")[0], []).append(record)  # Details are in brackets.
+            topics.setdefault(topic_of(record.warning), []).append(record)
     for first, *others in list(topics.values())[:_MAX_WARNINGS]:
         again = f" and at {len(others):,} more" if others else ""
         yield f"The controller warned at step {first.step:,}{again}: {first.warning!r:.500}"

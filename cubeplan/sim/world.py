@@ -27,7 +27,7 @@ class World(Document):
     engine: Literal["bullet", "mujoco"] = "bullet"
 
     size_m: tuple[_Side, _Side, _Side] | None = None  # The object's true sides, if they are not quite `object.size_m`.
-    cube_mass: float | None = Field(None, gt=0, le=1)  # Its true mass, in place of `object.mass_kg` times the next.
+    cube_mass: float | None = Field(None, gt=1e-4, le=1)  # Its true mass, in place of `object.mass_kg` times the next.
     mass_scale: float = Field(1.0, ge=0.1, le=10)
     cube_scale: float = Field(1.0, ge=0.5, le=1.5)
     start_radius_m: float = Field(0.0, ge=0, le=0.16)  # Above 0, the cube starts off centre and in any attitude.

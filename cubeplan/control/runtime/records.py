@@ -10,6 +10,11 @@ RECORDS_FILE = "cubeplan.jsonl"
 RECORDS_FORMAT_VERSION = 2  # Version 1 lacks the fields that have defaults, but for the warning.
 
 
+def topic_of(warning: str) -> str:
+    """What is the same when a warning recurs. Its details are in brackets."""
+    return warning.partition("(")[0]
+
+
 @dataclass(frozen=True)
 class Record:
     step: int  # The robot step that was observed.
