@@ -109,7 +109,8 @@ class Controller:
 
     def calibration(self) -> dict[str, dict[str, Any]]:
         """What it has measured of this robot so far: each figure's `value` and `std`. Joints go finger by finger."""
-        estimator = self._begun().settled_estimator()
+        (decider := self._begun()).let_estimator_finish()
+        estimator = decider.estimator
         return {
             name: {
                 key: (by_finger(part) if part.ndim == 2 else part).round(5).tolist()

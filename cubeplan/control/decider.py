@@ -13,7 +13,7 @@ import numpy as np
 from cubeplan.control.estimation.estimator import Estimator, Sensed
 from cubeplan.control.planner import Problem, Solution
 from cubeplan.control.rollouts import Rollouts
-from cubeplan.control.runtime.scheduler import Scheduler
+from cubeplan.control.runtime.scheduler import Scheduler, done_now
 from cubeplan.control.strategy.exploration import Explorer
 from cubeplan.control.strategy.guidance import RESTING_TORQUE_NM
 from cubeplan.control.strategy.route import Router
@@ -78,26 +78,24 @@ class Decider:
     def start_afresh(self) -> None:
         """Forget the past, and start again from what the next observation shows."""
         self.estimator: Estimator | None = None
-        self._digesting: Future[None] | None = None
+        self._digesting = done_now(lambda: None)
         self.blind = self._gripping = False  # Blind, once the camera has stopped giving poses.
         self._stages = Stages(self._settings.stages, self._period_s, self._router)
 
     def prepare(self, step: int, scheduler: Scheduler) -> None:
         """Start what takes too long for a control step: the estimator's learning, and the route for this `step`."""
-        self._digesting = scheduler.submit(self.estimator.digest) if self.estimator else None
+        if self.estimator:
+            self._digesting = scheduler.submit(self.estimator.digest)
         goal, number = waypoint = self._waypoint_at(step)
         abandoned = self._next_route is not None and self._next_route.cancelled()
         if goal is not self._routed_for[0] or number != self._routed_for[1] or abandoned:
             self._routed_for, self._next_route = waypoint, scheduler.submit(partial(self._route, *waypoint))
 
-    def settled_estimator(self) -> Estimator | None:
-        """Up to date, and not in use on another thread. Work that is queued behind a late plan is done here."""
-        digesting, self._digesting = self._digesting, None
-        if digesting and not digesting.cancel():
-            digesting.result()
-        if self.estimator:
-            self.estimator.digest()
-        return self.estimator
+    def let_estimator_finish(self) -> None:
+        """Learning that is queued behind a late plan is done here. A fault in it is left for `act` to raise."""
+        if self.estimator and self._digesting.cancel():
+            self._digesting = done_now(self.estimator.digest)
+        self._digesting.exception()
 
     def withdrawal_rad(self, observation: Observation) -> Array:
         """An action that leads gently back to the starting posture, which leaves the object in the cameras' view."""
@@ -112,9 +110,9 @@ class Decider:
         Gives None while it can neither see nor feel the object.
         """
         settings, goal = self._settings, self._routed_for[0]
-        self.estimator = self.settled_estimator() or Estimator(
-            settings, self._feed_forward, goal.box, observation.time_s
-        )
+        self.let_estimator_finish()
+        self._digesting.result()
+        self.estimator = self.estimator or Estimator(settings, self._feed_forward, goal.box, observation.time_s)
         estimate = self.estimator.update(observation)
         self.blind = observation.time_s - self.estimator.seen_s > _BLIND_S
         if estimate is None or (self.blind and not self._gripping):

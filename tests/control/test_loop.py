@@ -9,6 +9,7 @@ import pytest
 
 from cubeplan import CameraPose
 from cubeplan.control.decider import Decider
+from cubeplan.control.estimation.pose_filter import PoseFilter
 from cubeplan.control.planner import Planner
 from cubeplan.control.runtime import scheduler as scheduler_module
 from cubeplan.control.runtime.scheduler import RealTimeScheduler
@@ -47,6 +48,17 @@ def test_a_failing_controller_holds_its_last_command_and_recovers(fault, monkeyp
     commands = robot.commands[1:]
     assert [index for index in range(1, len(ticks)) if commands[index] is commands[index - 1]] == [3, 4, 5]
     assert ticks[-1].decision
+
+
+@pytest.mark.parametrize("real_time", [False, True])
+def test_a_fault_in_learning_between_steps_costs_one_step_and_spares_whoever_records(real_time, monkeypatch):
+    inject(monkeypatch, PoseFilter, "move", throw, [3])
+    controller, faults = begun(real_time=real_time), []
+    for tick in ticks_of(FollowingRobot(300), controller):
+        faults.append("injected" in tick.warning)
+        assert not tick.decision or "mass_kg" in controller.calibration()
+    assert sum(faults) == 1
+    assert tick.decision
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])

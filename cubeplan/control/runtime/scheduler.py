@@ -21,6 +21,15 @@ class PlanningError(Exception):
     """There is no usable plan for this step."""
 
 
+def done_now(work: Callable[[], Result]) -> "Future[Result]":
+    done: Future[Result] = Future()
+    try:
+        done.set_result(work())
+    except Exception as error:
+        done.set_exception(error)
+    return done
+
+
 class Scheduler:
     """Finishes all work before the robot moves on, which makes a simulated episode repeatable."""
 
@@ -29,12 +38,7 @@ class Scheduler:
         self._answer: Future[Solution] | None = None
 
     def submit(self, work: Callable[[], Result]) -> "Future[Result]":
-        done: Future[Result] = Future()
-        try:
-            done.set_result(work())
-        except Exception as error:
-            done.set_exception(error)
-        return done
+        return done_now(work)
 
     def start(self, problem: Problem) -> None:
         self._answer = self.submit(partial(self._planner.solve, problem))

@@ -27,7 +27,7 @@ _CENTRING_RAD_M = 60.0  # A little less than would close the gap, which is one o
 _LOOKAHEAD_RAD = 0.5  # The object is raised for this much of the turn to come,
 _LIFT_M, _LIFT_PER_MISS = 0.004, 6.0  # and hovers at up to this height, or this times its sideways error.
 _TRIM_ERROR_M, _MOST_TRIM_M = 0.003, 0.006  # Limit what integral action takes in, and what it adds.
-_AMPLE_SQUEEZE_N = 1.9
+_AMPLE_SQUEEZE_N = 1.9  # Below this, relief for the motors would let the object slide.
 _ON_TABLE_M, _TABLE_TRIM_LEAK = 0.0015, 0.2  # For a goal this near the table, the trim fades.
 
 
